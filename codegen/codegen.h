@@ -1,0 +1,62 @@
+/* codegen.h - from a typed graph to an object, and the facts about that object. */
+#ifndef AMPC_CODEGEN_CODEGEN_H
+#define AMPC_CODEGEN_CODEGEN_H
+
+#include "codegen/target.h"
+#include "ir/graph.h"
+
+typedef enum { CODE_OBJECT, CODE_ASSEMBLY, CODE_LLVM } CodeFormat;
+
+/* What the entry points return. */
+enum { RUN_OK, RUN_NULL_POINTER, RUN_MISALIGNED_WORKSPACE };
+
+typedef struct {
+    const Target *target;
+    const char *prefix;
+    CodeFormat format;
+    int threads; /* 0, or the workers that PREFIX_run_parallel is split for */
+    bool reproducible;
+    bool direct_convolution;    /* no Winograd */
+    int64_t max_ram, max_flash; /* 0 for no limit */
+
+    /* Also emits `int PREFIX_call(void *const *pointers, parallel_for, void *pool)`, for callers that learn the
+     * interface at run time. The pointers are the inputs, outputs and workspace; parallel_for may be NULL, and is
+     * otherwise called once for each step, in order. */
+    bool generic_entry;
+} CodegenOptions;
+
+/* One call of a kernel. */
+typedef struct {
+    const char *description; /* its kind, shape and schedule */
+    const Node *node;        /* the operator that does most of its work */
+    int64_t macs;
+    bool winograd;
+} StepFacts;
+
+/* One tenant of the workspace, from its first step to its last. */
+typedef struct {
+    const Node *node;
+    const char *role; /* "tensor", "lines" or "scratch" */
+    int64_t offset, bytes;
+    int first_step, last_step;
+} BufferFacts;
+
+typedef struct {
+    const Node *node; /* the first operator to read it */
+    Dtype dtype;
+    int64_t elements, bytes;
+} WeightFacts;
+
+typedef struct {
+    Bytes code; /* in the format asked for */
+    int64_t workspace_bytes, stack_bytes, io_bytes, weight_bytes, code_bytes, macs;
+    StepFacts *steps;
+    BufferFacts *buffers;
+    WeightFacts *weights;
+    int step_count, buffer_count, weight_count;
+} Compiled;
+
+/* Takes the graph after the rewrite. NULL after a diagnostic, as when a budget cannot be met. */
+Compiled *generate_code(Context *context, const Graph *graph, const CodegenOptions *options);
+
+#endif

@@ -1,0 +1,52 @@
+/* module.h - an LLVM module for one target, from its creation to its bytes. */
+#ifndef AMPC_CODEGEN_EMIT_MODULE_H
+#define AMPC_CODEGEN_EMIT_MODULE_H
+
+#include <llvm-c/Core.h>
+
+#include "codegen/codegen.h"
+
+typedef LLVMValueRef Value;
+
+typedef struct {
+    Context *context;
+    const Target *target;
+    const CodegenOptions *options;
+    LLVMContextRef llvm;
+    LLVMModuleRef module;
+    LLVMBuilderRef builder;
+    Value function; /* being built */
+    struct Machine *machine;
+} Emitter;
+
+/* The context owns LLVM's handles. NULL after a diagnostic. */
+Emitter *module_create(Context *context, const CodegenOptions *options);
+
+typedef struct {
+    const char *name;       /* follows the prefix and an underscore */
+    const char *parameters; /* a letter each: p for a pointer, i for an int, x for an index */
+    bool returns_int, exported;
+} Signature;
+
+/* Adds a function, which is never inlined, and moves the builder into it. */
+Value function_begin(Emitter *emitter, Signature signature);
+Value function_parameter(Emitter *emitter, int index);
+void function_return(Emitter *emitter, Value result); /* NULL for none */
+Value function_call(Emitter *emitter, Value function, const Value *arguments, int count);
+
+/* Calls a `void (*)(...)`, whose parameters have the arguments' types. */
+void function_call_pointer(Emitter *emitter, Value pointer, const Value *arguments, int count);
+
+/* Small read-only data, which counts as code. */
+Value module_table(Emitter *emitter, const char *name, Bytes contents, int alignment);
+
+/* The address of the weights. `fill` is called once, on zeroed memory: for an object, that is their place in the
+ * finished file, so LLVM never holds a copy. */
+Value module_weights(Emitter *emitter, int64_t bytes, void (*fill)(const void *source, uint8_t *weights),
+                     const void *source);
+
+/* Optimizes and emits. Sets the code, and its code_bytes and stack_bytes whatever the format. The stack is that of
+ * the deepest chain of calls, with libgcc's helpers. */
+bool module_finish(Emitter *emitter, Compiled *compiled);
+
+#endif

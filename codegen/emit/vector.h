@@ -1,0 +1,114 @@
+/* vector.h - the instructions that kernels are written in: thin wrappers over llvm-c.
+ * A vector of one lane is a plain scalar. In registers a narrow float is a float32 and a bool is one bit: loads
+ * widen and stores narrow, and that is the whole of legalization. Nothing here needs libc or libm.
+ * Nest at most one emitting call in an argument list: C leaves their order open, and output must be reproducible. */
+#ifndef AMPC_CODEGEN_EMIT_VECTOR_H
+#define AMPC_CODEGEN_EMIT_VECTOR_H
+
+#include "codegen/emit/module.h"
+#include "ir/primitive.h"
+
+/* Indices: signed integers of a pointer's width, which never overflow. Constants fold, and so do x + 0, x * 0 and
+ * x * 1. Division and remainder are of non-negative values by positive constants. */
+Value v_index(Emitter *emitter, int64_t value);
+Value v_index_from(Emitter *emitter, Value integer); /* sign-extends or truncates */
+Value v_index_add(Emitter *emitter, Value a, Value b);
+Value v_index_subtract(Emitter *emitter, Value a, Value b);
+Value v_index_multiply(Emitter *emitter, Value a, Value b);
+Value v_index_affine(Emitter *emitter, Value x, int64_t scale, int64_t offset); /* x * scale + offset */
+Value v_index_divide(Emitter *emitter, Value x, int64_t divisor);
+Value v_index_remainder(Emitter *emitter, Value x, int64_t divisor);
+Value v_index_minimum(Emitter *emitter, Value a, Value b);
+Value v_index_maximum(Emitter *emitter, Value a, Value b);
+Value v_index_equal(Emitter *emitter, Value a, Value b);
+Value v_index_less(Emitter *emitter, Value a, Value b);
+Value v_select(Emitter *emitter, Value condition, Value a, Value b);
+
+/* Pointers move by elements of `dtype`, and may leave their object on the way. */
+Value v_advance(Emitter *emitter, Value pointer, Dtype dtype, Value elements);
+Value v_offset(Emitter *emitter, Value pointer, Dtype dtype, int64_t elements);
+Value v_load_pointer(Emitter *emitter, Value array, Value index);
+void v_store_pointer(Emitter *emitter, Value array, int index, Value pointer);
+Value v_pointer_array(Emitter *emitter, int count); /* on the stack */
+Value v_address(Emitter *emitter, Value pointer);   /* as an index */
+void v_prefetch(Emitter *emitter, Value pointer);   /* for reading, into the second-level cache */
+
+/* A variable may change in loops and branches, and ends up in a register. */
+typedef struct {
+    Value slot;
+} Variable;
+
+Variable v_variable(Emitter *emitter, Value initial);
+Value v_get(Emitter *emitter, Variable variable);
+void v_set(Emitter *emitter, Variable variable, Value value);
+
+/* EMIT_FOR and EMIT_RANGE loop in the output, where a plain `for` unrolls. The body sees `loop.index`. With constant
+ * bounds, an empty loop skips its body and a single pass has no branch. LLVM neither unrolls nor vectorises them. */
+typedef struct {
+    bool open;
+    Value index, end;
+    int64_t step;
+    LLVMBasicBlockRef body, exit;
+} Loop;
+
+Loop loop_open(Emitter *emitter, Value begin, Value end, int64_t step);
+void loop_close(Emitter *emitter, Loop *loop);
+
+#define EMIT_RANGE(emitter, loop, begin, end, step)                                                                    \
+    for (Loop loop = loop_open(emitter, begin, end, step); (loop).open; loop_close(emitter, &(loop)))
+#define EMIT_FOR(emitter, loop, count) EMIT_RANGE (emitter, loop, v_index(emitter, 0), v_index(emitter, count), 1)
+
+/* A constant condition emits its body bare, or not at all. */
+typedef struct {
+    bool open;
+    LLVMBasicBlockRef exit;
+} Branch;
+
+Branch branch_open(Emitter *emitter, Value condition);
+void branch_close(Emitter *emitter, Branch *branch);
+
+#define EMIT_IF(emitter, branch, condition)                                                                            \
+    for (Branch branch = branch_open(emitter, condition); (branch).open; branch_close(emitter, &(branch)))
+
+/* Emits `emit_case` for the one of 0 to count - 1 that `index` equals. */
+void v_switch(Emitter *emitter, Value index, int count, void (*emit_case)(Emitter *, int, const void *),
+              const void *argument);
+
+/* A vector of `width` lanes, a power of two, of which the first `used` touch memory. */
+typedef struct {
+    int width, used;
+} Lanes;
+
+Value v_constant(Emitter *emitter, Dtype dtype, Scalar value, int width);
+Value v_splat(Emitter *emitter, Value scalar, int width);
+Value v_lane(Emitter *emitter, Value vector, int lane);
+Value v_with_lane(Emitter *emitter, Value vector, int lane, Value scalar);
+Value v_iota(Emitter *emitter, Value first, int64_t stride, int width); /* int32, from an index */
+
+/* Lane i lies `stride` * i elements past the pointer, which has only its element's alignment. Unused lanes read as
+ * anything but poison. Under --reproducible a stored NaN is always the same NaN. */
+Value v_load(Emitter *emitter, Value pointer, Dtype dtype, int64_t stride, Lanes lanes);
+void v_store(Emitter *emitter, Value pointer, Dtype dtype, int64_t stride, Lanes lanes, Value value);
+
+/* Widens 2 * width narrow values at a 4-byte aligned address by the target's cheapest means. If target_interleaves,
+ * pair[0] gets the even elements and pair[1] the odd; else the first half and the second. */
+void v_load_pair(Emitter *emitter, Value pointer, Dtype dtype, int width, Value pair[2]);
+
+/* `dtype` is that of the operands (for a select, of its last two). Not for conversions. */
+Value v_apply(Emitter *emitter, ScalarOp op, Dtype dtype, const Value *operands);
+Value v_binary(Emitter *emitter, ScalarOp op, Dtype dtype, Value a, Value b);
+
+/* To a narrow type it rounds, and gives the float32 of that value. */
+Value v_convert(Emitter *emitter, Dtype from, Dtype to, Value value);
+
+/* a * b + c, for floats or integers; fused where the target says so. */
+Value v_multiply_add(Emitter *emitter, Value a, Value b, Value c);
+
+/* Combines the lanes of a vector into a scalar. */
+Value v_fold_lanes(Emitter *emitter, ScalarOp op, Dtype dtype, Value vector);
+
+/* The target's dot instruction: sum + a.even * b.even + a.odd * b.odd, where each int32 lane of a and b holds two
+ * bfloat16 values. */
+Value v_dot(Emitter *emitter, Value a, Value b, Value sum);
+
+#endif

@@ -1,0 +1,45 @@
+/* target.h - a machine as a row of data: all that scheduling and emission know about it. */
+#ifndef AMPC_CODEGEN_TARGET_H
+#define AMPC_CODEGEN_TARGET_H
+
+#include "ir/type.h"
+
+typedef enum { ARCHITECTURE_X86_64, ARCHITECTURE_AARCH64, ARCHITECTURE_THUMB, ARCHITECTURE_RISCV } Architecture;
+
+/* An instruction that adds two bfloat16 products to each float32 lane. */
+typedef enum { DOT_NONE, DOT_AVX512, DOT_NEON, DOT_IMITATED } DotInstruction;
+
+typedef struct {
+    const char *triple, *cpu, *features; /* as LLVM takes them */
+    const char *description;             /* for people */
+    Architecture architecture;
+    bool bare_metal;
+    int pointer_bytes;
+    int alignment; /* of the workspace and of everything in it */
+
+    int lanes;                          /* float32 values in a vector; 1 for a scalar FPU or none */
+    int registers;                      /* that hold such a vector */
+    int pipes;                          /* multiply-adds that can start in one cycle */
+    int latency;                        /* of one, in cycles; 1 where instructions are what counts */
+    int64_t level1_bytes, level2_bytes; /* of one core's data caches; 0 if it has none */
+
+    bool has_fpu, has_helium;
+    bool fused_multiply_add; /* exists and is no slower than a multiply and an add */
+    bool converts_float16;
+    DotInstruction dot; /* set only where it beats widening */
+} Target;
+
+/* The user's words; NULL where nothing was said. */
+typedef struct {
+    const char *triple, *cpu, *features, *float_abi;
+    const char *imitate; /* take this CPU's vectors, registers and dot product, in instructions that `cpu` has */
+    bool reproducible;   /* leave out whatever fuses or flushes */
+} TargetRequest;
+
+/* NULL after a diagnostic. */
+const Target *target_resolve(Context *context, const TargetRequest *request);
+
+/* Whether two vectors of this narrow type are cheapest to widen from alternate elements; see v_load_pair. */
+bool target_interleaves(const Target *target, Dtype dtype);
+
+#endif

@@ -1,0 +1,6 @@
+sources += files(
+)
+
+subdir('relay')
+subdir('onnx')
+subdir('tflite')

@@ -1,0 +1,61 @@
+/* attribute.h - the values of a call's `key=value` arguments, and what an operator accepts for each key. */
+#ifndef AMPC_IR_ATTRIBUTE_H
+#define AMPC_IR_ATTRIBUTE_H
+
+#include "support/diagnostic.h"
+
+typedef enum { LITERAL_NONE, LITERAL_BOOL, LITERAL_INTEGER, LITERAL_REAL, LITERAL_STRING, LITERAL_LIST } LiteralKind;
+
+typedef struct Literal {
+    LiteralKind kind;
+    int count; /* of a list */
+    union {
+        int64_t integer; /* also a bool */
+        double real;
+        const char *string;
+        const struct Literal *items;
+    };
+} Literal;
+
+/* As initializers, for tables; and through LITERAL(...) as values. */
+// clang-format off
+#define NONE {.kind = LITERAL_NONE}
+#define BOOLEAN(value) {.kind = LITERAL_BOOL, .integer = (value)}
+#define INTEGER(value) {.kind = LITERAL_INTEGER, .integer = (value)}
+#define REAL(value) {.kind = LITERAL_REAL, .real = (value)}
+#define STRING(value) {.kind = LITERAL_STRING, .string = (value)}
+#define LIST(...) {.kind = LITERAL_LIST, .count = COUNT(((const Literal[]){__VA_ARGS__})), .items = (const Literal[]){__VA_ARGS__}}
+#define EMPTY_LIST {.kind = LITERAL_LIST}
+#define LITERAL(initializer) ((Literal)initializer)
+// clang-format on
+
+Literal literal_integers(Context *context, const int64_t *values, int count);
+bool literal_equal(const Literal *a, const Literal *b);
+const char *literal_text(Context *context, const Literal *literal); /* as Relay text; floats read back exactly */
+
+/* An attribute as a frontend hands it over. */
+typedef struct {
+    const char *name;
+    Literal value;
+    Span span; /* optional */
+} Attribute;
+
+typedef enum {
+    ATTRIBUTE_BOOL,
+    ATTRIBUTE_INTEGER,
+    ATTRIBUTE_REAL,
+    ATTRIBUTE_STRING,
+    ATTRIBUTE_DTYPE,    /* a string that names a type, or is empty */
+    ATTRIBUTE_INTEGERS, /* a list of integers */
+    ATTRIBUTE_ANY       /* the type rule checks it */
+} AttributeKind;
+
+/* None is accepted where it is the fallback, which it is unless the row gives another. */
+typedef struct {
+    const char *name;
+    AttributeKind kind;
+    Literal fallback;
+    bool always_printed; /* TVM has no default for it and demands the key */
+} AttributeDefinition;
+
+#endif

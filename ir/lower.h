@@ -1,0 +1,26 @@
+/* lower.h - turn a graph's operators into primitives, and what follows from that: folding and evaluation. */
+#ifndef AMPC_IR_LOWER_H
+#define AMPC_IR_LOWER_H
+
+#include "ir/primitive.h"
+
+typedef struct {
+    Primitive **primitives; /* operands first; only those that an output needs, and the inputs */
+    int primitive_count;
+    Primitive **outputs;
+    int input_count, output_count;
+} Lowered;
+
+/* NULL after a diagnostic, if the graph computes in float64. */
+Lowered *lower_graph(Context *context, const Graph *graph);
+
+/* The reference evaluator: plain C, slow and plainly right. Returns a dense tensor for each output. */
+const Tensor **evaluate_graph(Context *context, const Graph *graph, const Tensor *const *inputs);
+
+/* The value of a node that is computed from constants alone; else NULL. For importers, which need shapes early. */
+const Tensor *evaluate_node(Context *context, const Node *node);
+
+/* Replaces calls on constants by constants. */
+Graph *fold_constants(Context *context, const Graph *graph);
+
+#endif

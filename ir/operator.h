@@ -1,0 +1,37 @@
+/* operator.h - an operator is one row, which the parser, checker, printer, rewrite and lowering all read. */
+#ifndef AMPC_IR_OPERATOR_H
+#define AMPC_IR_OPERATOR_H
+
+#include "ir/graph.h"
+#include "ir/primitive.h"
+
+typedef enum { CLASS_NEVER, CLASS_FOLLOW, CLASS_ALWAYS, CLASS_NONE } PrecisionClass;
+
+enum { TUPLE_OPERAND = -1 };
+
+typedef struct Operator {
+    const char *name;
+    int arity;                             /* or TUPLE_OPERAND: one tuple, whose fields are the node's operands */
+    const AttributeDefinition *attributes; /* ends with an empty row; NULL if there are none */
+    const char *attribute_class;           /* set if TVM prints the attributes as one object of this class */
+    PrecisionClass precision;
+
+    /* Checks operands and attributes, and sets node->type. */
+    bool (*type_rule)(Context *context, Node *node);
+
+    /* Set if the result is a tuple: its length, given a typed node for any of its fields. */
+    int (*field_count)(const Node *node);
+
+    /* Narrow operands arrive widened to float32, and the caller converts the result to the node's type. */
+    Primitive *(*lower)(Builder *builder, const Node *node, Primitive *const *operands);
+    bool moves_data; /* no arithmetic, so operands arrive in their own types */
+    int variant;     /* tells apart the rows that share functions */
+} Operator;
+
+const Operator *operator_named(const char *name); /* NULL if there is none */
+const Operator *operator_at(int index);           /* NULL past the last */
+
+/* Says why there is no such operator: what to do in place of one that is refused, or the nearest name. */
+bool diagnose_unknown_operator(Context *context, Span at, const char *name);
+
+#endif

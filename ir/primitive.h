@@ -1,0 +1,167 @@
+/* primitive.h - the few operations that every operator lowers to, and their builder.
+ * Arithmetic never sees a narrow type: only constants, conversions and the primitives that move data have one.
+ * The builder evaluates a primitive whose operands are all constant. Lowering is thus also constant folding and,
+ * with the inputs given as constants, the reference evaluator. */
+#ifndef AMPC_IR_PRIMITIVE_H
+#define AMPC_IR_PRIMITIVE_H
+
+#include "ir/graph.h"
+
+typedef enum {
+    /* One operand. */
+    SCALAR_CONVERT, /* to the result's type; float to integer truncates and saturates, with NaN as 0 */
+    SCALAR_NEGATE,
+    SCALAR_ABSOLUTE,
+    SCALAR_NOT, /* bool */
+    SCALAR_FLOOR,
+    SCALAR_CEILING,
+    SCALAR_TRUNCATE,
+    SCALAR_SQRT,
+    SCALAR_EXP,
+    SCALAR_LOG,
+    SCALAR_SIN,
+    SCALAR_COS,
+    SCALAR_ATAN,
+    SCALAR_TANH,
+    SCALAR_SIGMOID,
+    SCALAR_ERF,
+    /* Two of one type. Integers wrap. */
+    SCALAR_ADD,
+    SCALAR_SUBTRACT,
+    SCALAR_MULTIPLY,
+    SCALAR_DIVIDE,    /* as in C, but an integer over 0 is 0 and the lowest over -1 wraps */
+    SCALAR_REMAINDER, /* as % and fmod, but an integer's by 0 is 0 */
+    SCALAR_POWER,     /* floats, as pow */
+    SCALAR_MINIMUM,   /* a NaN in either gives NaN */
+    SCALAR_MAXIMUM,
+    SCALAR_AND, /* bool */
+    SCALAR_OR,
+    /* Two of one type, giving bool. */
+    SCALAR_EQUAL,
+    SCALAR_NOT_EQUAL, /* true for NaN */
+    SCALAR_LESS,
+    SCALAR_LESS_EQUAL,
+    /* A bool and two of one type. */
+    SCALAR_SELECT,
+    SCALAR_OP_COUNT
+} ScalarOp;
+
+typedef struct {
+    const char *name;
+    int arity;
+    bool gives_bool;
+} ScalarTraits;
+
+extern const ScalarTraits scalar_ops[SCALAR_OP_COUNT];
+
+/* How a reduction, pool or scatter joins a new value to the old one. The last two are for scatters. */
+typedef enum {
+    COMBINE_ADD,
+    COMBINE_MULTIPLY,
+    COMBINE_MINIMUM,
+    COMBINE_MAXIMUM,
+    COMBINE_MEAN,
+    COMBINE_REPLACE
+} Combiner;
+
+ScalarOp combiner_op(Combiner combiner);                  /* of the first four */
+Scalar combiner_identity(Combiner combiner, Dtype dtype); /* infinities, for a float's extremes */
+
+/* Result axis i walks the operand's axis source[i] in steps of step[i]; a step of 0 repeats. The walk begins at
+ * `start`, a position in the operand. Transposes, slices, reversals and broadcasts are all views. */
+typedef struct {
+    int source[MAX_RANK];
+    int64_t step[MAX_RANK];
+    int64_t start[MAX_RANK];
+} View;
+
+enum { MAX_WINDOW_RANK = 4 }; /* a batch, which is an axis of one tap, and three of space */
+
+/* Output o and tap k read input o * stride + k * dilation - before, if that exists. */
+typedef struct {
+    int64_t outputs, taps, stride, dilation, before;
+} WindowAxis;
+
+typedef struct {
+    int rank;
+    WindowAxis axes[MAX_WINDOW_RANK];
+} Window;
+
+typedef enum {
+    PRIMITIVE_INPUT,
+    PRIMITIVE_CONSTANT,
+    PRIMITIVE_IOTA,        /* int32 0, 1, 2... of rank 1 */
+    PRIMITIVE_MAP,         /* a scalar operation on operands of the result's shape */
+    PRIMITIVE_VIEW,        /* see View */
+    PRIMITIVE_RESHAPE,     /* the same elements in row-major order */
+    PRIMITIVE_CONCATENATE, /* along `axis` */
+    PRIMITIVE_GATHER,      /* x, index: x at the result's position, with the index in place of coordinate `axis` */
+    PRIMITIVE_SCATTER,     /* x, index, updates: x with each update combined in there, in row-major order */
+    PRIMITIVE_REDUCE,      /* the axes that are 1 in the result are combined away */
+    PRIMITIVE_SCAN,        /* the inclusive running sum along `axis` */
+    PRIMITIVE_POOL,        /* x (inputs..., C) gives (outputs..., C); taps outside x are skipped */
+    PRIMITIVE_CONTRACT     /* x (inputs..., G, C) and w (G, N, taps..., C) give (outputs..., G, N); x is 0 outside */
+} PrimitiveKind;
+
+typedef struct Primitive {
+    PrimitiveKind kind;
+    int index; /* in Builder.primitives */
+    Type type;
+    const Node *node; /* that it was lowered from */
+    struct Primitive **operands;
+    int operand_count;
+
+    /* A relaxable conversion to a narrow type need not round; nor need a relaxable constant, whose data is then
+     * wider than `storage`. */
+    bool relaxable;
+
+    const Tensor *constant; /* its dtype may differ from the primitive's: converting a weight copies nothing */
+    Dtype storage;          /* of a constant: the narrow type that it was widened from, else its own */
+
+    int input; /* which of the graph's */
+    int axis;
+    ScalarOp op;
+    Combiner combiner;
+    const View *view;
+    const Window *window;
+} Primitive;
+
+typedef struct Builder {
+    Context *context;
+    const Node *node; /* being lowered */
+    Primitive **primitives;
+    int primitive_count;
+    bool evaluate_all; /* else constants are left unfolded where the result would be larger, or slow to compute */
+} Builder;
+
+/* None of these fails: type rules have already checked what they assert. */
+Primitive *build_input(Builder *builder, Type type, int input);
+Primitive *build_constant(Builder *builder, const Tensor *tensor);
+Primitive *build_number(Builder *builder, Dtype dtype, double value); /* of rank 0 */
+Primitive *build_iota(Builder *builder, int64_t extent);
+
+/* These broadcast their operands against each other, as NumPy does. */
+Primitive *build_unary(Builder *builder, ScalarOp op, Primitive *x);
+Primitive *build_binary(Builder *builder, ScalarOp op, Primitive *a, Primitive *b);
+Primitive *build_select(Builder *builder, Primitive *condition, Primitive *a, Primitive *b);
+Primitive *build_convert(Builder *builder, Primitive *x, Dtype dtype); /* relaxable if builder->node is */
+
+Primitive *build_view(Builder *builder, Primitive *x, int rank, const int64_t *shape, const View *view);
+Primitive *build_transpose(Builder *builder, Primitive *x, const int *axes); /* result axis i is x's axes[i] */
+Primitive *build_slice(Builder *builder, Primitive *x, int axis, int64_t start, int64_t count, int64_t step);
+Primitive *build_broadcast(Builder *builder, Primitive *x, int rank, const int64_t *shape);
+Primitive *build_reshape(Builder *builder, Primitive *x, int rank, const int64_t *shape);
+Primitive *build_concatenate(Builder *builder, Primitive *const *parts, int count, int axis);
+
+/* Indices are int32 and in range: the lowering clamps or wraps them. A gather's index has x's extents off `axis`;
+ * a scatter's has the updates' shape, which is no larger than x's off `axis`. */
+Primitive *build_gather(Builder *builder, Primitive *x, Primitive *index, int axis);
+Primitive *build_scatter(Builder *builder, Combiner combiner, Primitive *x, Primitive *index, Primitive *updates,
+                         int axis);
+
+Primitive *build_reduce(Builder *builder, Combiner combiner, Primitive *x, unsigned axis_bits); /* keeps the rank */
+Primitive *build_scan(Builder *builder, Primitive *x, int axis);
+Primitive *build_pool(Builder *builder, Combiner combiner, Primitive *x, const Window *window);
+Primitive *build_contract(Builder *builder, Primitive *x, Primitive *w, const Window *window);
+
+#endif

@@ -1,0 +1,55 @@
+/* tensor.h - data known at compile time: a shape and strides over bytes that something else owns.
+ * Transposing or broadcasting a weight therefore copies nothing. The bytes may be unaligned, as in a mapped file. */
+#ifndef AMPC_IR_TENSOR_H
+#define AMPC_IR_TENSOR_H
+
+#include "ir/type.h"
+
+typedef struct {
+    Type type;
+    const uint8_t *data;       /* the element at position zero */
+    int64_t strides[MAX_RANK]; /* in elements; zero repeats, and negative runs backwards */
+} Tensor;
+
+typedef struct {
+    const char *name;
+    const Tensor *tensor;
+} NamedTensor;
+
+/* One element: `real` for floats, `integer` for the rest. */
+typedef union {
+    double real;
+    int64_t integer;
+} Scalar;
+
+Scalar scalar_load(Dtype dtype, const void *address);
+void scalar_store(Dtype dtype, void *address, Scalar value); /* rounds or wraps */
+Scalar scalar_convert(Dtype from, Dtype to, Scalar value);   /* as Relay's cast */
+
+Tensor *tensor_wrap(Context *context, Type type, const void *data); /* dense and row-major; no copy */
+Tensor *tensor_of_reals(Context *context, Type type, const double *values);
+Tensor *tensor_of_integers(Context *context, Type type, const int64_t *values);
+
+/* `index` counts in row-major order. Both convert from any dtype. */
+Scalar tensor_element(const Tensor *tensor, int64_t index);
+double tensor_real(const Tensor *tensor, int64_t index);
+int64_t tensor_integer(const Tensor *tensor, int64_t index);
+
+bool tensor_is_dense(const Tensor *tensor);
+
+/* The same tensor with each repeated axis cut to one element. */
+Tensor tensor_without_repeats(const Tensor *tensor);
+
+/* Writes the elements dense and row-major, converted to `dtype`. Fast enough for weights. */
+void tensor_copy(const Tensor *tensor, Dtype dtype, void *destination);
+
+/* The tensor itself if it is already dense and of that type, else a copy that is. */
+const Tensor *tensor_dense(Context *context, const Tensor *tensor, Dtype dtype);
+
+/* The largest finite magnitude. Fast enough for weights. */
+double tensor_magnitude(const Tensor *tensor);
+
+/* Whether values up to that magnitude survive in a narrow type: it neither overflows nor is subnormal there. */
+bool magnitude_fits(double magnitude, Dtype dtype);
+
+#endif

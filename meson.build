@@ -1,0 +1,29 @@
+project('ampc', 'c', version: '0.1.0', meson_version: '>=1.0.0',
+  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'])
+
+compiler = meson.get_compiler('c')
+# No contraction: folded constants must not depend on the machine that built the compiler.
+add_project_arguments('-D_XOPEN_SOURCE=700', '-ffp-contract=off', '-Wstrict-prototypes', '-Wmissing-prototypes',
+  '-Wno-missing-field-initializers', language: 'c')
+
+# Meson's own LLVM dependency demands a C++ compiler.
+llvm_config = find_program('llvm-config-19', 'llvm-config', version: ['>=19', '<20'])
+llvm = declare_dependency(
+  compile_args: ['-isystem', run_command(llvm_config, '--includedir', check: true).stdout().strip()],
+  link_args: run_command(llvm_config, '--link-shared', '--ldflags', '--libs', check: true).stdout().split())
+
+dependencies = [llvm, dependency('libcjson'), dependency('libzip'), dependency('libprotobuf-c'), dependency('threads'),
+  compiler.find_library('m')]
+root = include_directories('.')
+
+sources = []
+foreach folder : ['support', 'ir', 'frontend', 'amp', 'codegen']
+  subdir(folder)
+endforeach
+
+core = static_library('ampc_core', sources, dependencies: dependencies, include_directories: root,
+  gnu_symbol_visibility: 'hidden', pic: true)
+core_dependency = declare_dependency(link_with: core, dependencies: dependencies, include_directories: root)
+
+subdir('driver')
+subdir('tests')

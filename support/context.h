@@ -1,0 +1,64 @@
+/* context.h - the owner of one compilation's memory, open files and diagnostics.
+ * Nothing else is mutable and shared, so separate contexts may work in separate threads. */
+#ifndef AMPC_SUPPORT_CONTEXT_H
+#define AMPC_SUPPORT_CONTEXT_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
+#define PRINTF_LIKE(format_index, first) __attribute__((format(printf, format_index, first)))
+
+typedef struct {
+    const uint8_t *data;
+    size_t size;
+} Bytes;
+
+/* What diagnostics quote. A binary model has a path and no text. */
+typedef struct {
+    const char *path;
+    Bytes text;
+} Source;
+
+typedef struct Context {
+    struct Arena *arena;
+    struct Cleanup *cleanups;
+    jmp_buf *out_of_memory; /* set by each public entry point: the only jump that the compiler makes */
+    Source source;
+    struct Diagnostic *diagnostics, *last_diagnostic;
+    const char **files_read;
+    int file_count;
+} Context;
+
+/* NULL if memory is short. A child borrows its parent's source and jump, may read whatever the parent holds, and
+ * serves work whose memory must go back early; a parent destroys the children that are left. */
+Context *context_create(Context *parent);
+void context_destroy(Context *context);
+
+/* Calls release(resource) when the context is destroyed, latest first. */
+void context_defer(Context *context, void (*release)(void *), void *resource);
+
+/* Zeroed, aligned for any type, never NULL, and freed with the context. */
+void *arena_allocate(Context *context, size_t count, size_t size);
+void *arena_copy(Context *context, const void *data, size_t size);
+char *arena_string(Context *context, const char *text, size_t length);
+char *arena_format(Context *context, const char *format, ...) PRINTF_LIKE(2, 3);
+char *arena_format_list(Context *context, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
+
+/* Returns an array with room for count + 1 items. Capacity is implied by the count, so the array must be NULL or
+ * have grown only through this function. */
+void *arena_grow(Context *context, void *items, size_t count, size_t size);
+
+#define NEW(context, type) ((type *)arena_allocate(context, 1, sizeof(type)))
+#define NEW_ARRAY(context, type, count) ((type *)arena_allocate(context, (size_t)(count), sizeof(type)))
+#define APPEND(context, items, count, ...)                                                                             \
+    do {                                                                                                               \
+        (items) = arena_grow(context, (void *)(items), (size_t)(count), sizeof *(items));                              \
+        (items)[count] = __VA_ARGS__;                                                                                  \
+        (count)++;                                                                                                     \
+    } while (0)
+
+#endif

@@ -1,0 +1,22 @@
+/* file.h - read whole files, and replace files whole. */
+#ifndef AMPC_SUPPORT_FILE_H
+#define AMPC_SUPPORT_FILE_H
+
+#include "support/context.h"
+
+/* The bytes last as long as the context and do not end in a zero. "-" is standard input. The path joins
+ * context->files_read. A Git LFS pointer is refused as such. */
+bool file_read(Context *context, const char *path, Bytes *contents);
+
+typedef struct {
+    const char *path; /* "-" is standard output */
+    Bytes contents;
+} OutputFile;
+
+/* Writes all the files, or leaves all as they were. */
+bool files_write(Context *context, const OutputFile *files, int count);
+
+/* `extension` includes its dot. Letter case does not matter. */
+bool path_has_extension(const char *path, const char *extension);
+
+#endif

@@ -1,0 +1,37 @@
+/* integer.h - the arithmetic of extents and offsets. Divisors are positive. */
+#ifndef AMPC_SUPPORT_INTEGER_H
+#define AMPC_SUPPORT_INTEGER_H
+
+#include <stdint.h>
+
+static inline int64_t minimum(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static inline int64_t maximum(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+static inline int64_t clamp(int64_t value, int64_t low, int64_t high) {
+    return minimum(maximum(value, low), high);
+}
+
+static inline int64_t divide_down(int64_t a, int64_t b) {
+    return a / b - (a % b < 0);
+}
+
+static inline int64_t divide_up(int64_t a, int64_t b) {
+    return a / b + (a % b > 0);
+}
+
+static inline int64_t round_up(int64_t value, int64_t multiple) {
+    return divide_up(value, multiple) * multiple;
+}
+
+static inline int64_t product(const int64_t *values, int count) {
+    int64_t result = 1;
+    for (int i = 0; i < count; i++) result *= values[i];
+    return result;
+}
+
+#endif
