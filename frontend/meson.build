@@ -1,4 +1,6 @@
 sources += files(
+  'import.c',
+  'import_math.c',
 )
 
 subdir('relay')

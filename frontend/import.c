@@ -1,0 +1,136 @@
+/* import.c - Relay calls for the readers of binary formats, and their list of what a model needs and we lack. */
+#include "frontend/import.h"
+
+#include "ir/operator.h"
+#include "support/integer.h"
+#include "support/text.h"
+
+#include <assert.h>
+#include <string.h>
+
+enum { NAMED_NODES = 3, LISTED_PHRASES = 200 };
+
+typedef struct Unsupported {
+    const char *phrase;
+    const char *nodes[NAMED_NODES];
+    int node_count; /* named or not */
+} Unsupported;
+
+void import_begin_node(Importer *importer, const char *name) {
+    importer->origin = (Origin){.span = {.name = name}, .id = name};
+}
+
+Node *import_error(Importer *importer, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const char *message = arena_format_list(importer->context, format, arguments);
+    va_end(arguments);
+    diagnose_error(importer->context, importer->origin.span, "%s", message);
+    return NULL;
+}
+
+Node *import_unsupported(Importer *importer, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const char *phrase = arena_format_list(importer->context, format, arguments);
+    va_end(arguments);
+
+    int index = 0;
+    while (index < importer->unsupported_count && strcmp(importer->unsupported[index].phrase, phrase) != 0) index++;
+    if (index == LISTED_PHRASES) return NULL;
+    if (index == importer->unsupported_count)
+        APPEND(importer->context, importer->unsupported, importer->unsupported_count, (Unsupported){.phrase = phrase});
+    Unsupported *entry = &importer->unsupported[index];
+    if (entry->node_count < NAMED_NODES) entry->nodes[entry->node_count] = importer->origin.id;
+    entry->node_count++;
+    return NULL;
+}
+
+bool import_check_supported(const Importer *importer) {
+    if (importer->unsupported_count == 0) return true;
+    Text list = {.context = importer->context};
+    for (int i = 0; i < importer->unsupported_count; i++) {
+        const Unsupported *entry = &importer->unsupported[i];
+        text_format(&list, "\n  %s: in ", entry->phrase);
+        for (int j = 0; j < minimum(entry->node_count, NAMED_NODES); j++)
+            text_format(&list, "%s'%s'", j ? ", " : "", entry->nodes[j]);
+        if (entry->node_count > NAMED_NODES) text_format(&list, " and %d more", entry->node_count - NAMED_NODES);
+    }
+    return diagnose_error(importer->context, NOWHERE, "the model uses what is not supported:%s", list.data);
+}
+
+Node *import_call(Importer *importer, const char *op, Node *const *operands, int count, const Attribute *attributes) {
+    Call call = {.op = operator_named(op),
+                 .operands = operands,
+                 .operand_count = count,
+                 .attributes = attributes,
+                 .origin = importer->origin};
+    assert(call.op);
+    while (attributes && attributes[call.attribute_count].name) call.attribute_count++;
+    return graph_call(importer->context, importer->graph, &call);
+}
+
+Node *import_unary(Importer *importer, const char *op, Node *x) {
+    return import_call(importer, op, OPERANDS(x), NULL);
+}
+
+Node *import_binary(Importer *importer, const char *op, Node *a, Node *b) {
+    return import_call(importer, op, OPERANDS(a, b), NULL);
+}
+
+Node *import_with_number(Importer *importer, const char *op, Node *x, double number) {
+    return x ? import_binary(importer, op, x, import_number(importer, x->type.dtype, number)) : NULL;
+}
+
+Node *import_constant(Importer *importer, const Tensor *tensor) {
+    return tensor ? graph_constant(importer->context, importer->graph, tensor, importer->origin) : NULL;
+}
+
+Node *import_number(Importer *importer, Dtype dtype, double number) {
+    return import_constant(importer, tensor_of_reals(importer->context, (Type){.dtype = dtype}, &number));
+}
+
+Node *import_cast(Importer *importer, Node *x, Dtype dtype) {
+    if (!x || x->type.dtype == dtype) return x;
+    return graph_cast(importer->context, importer->graph, x, dtype, importer->origin);
+}
+
+static Node *give_shape(Importer *importer, const char *op, const char *key, Node *x, int rank, const int64_t *shape) {
+    if (!x) return NULL;
+    if (rank == x->type.rank && (rank == 0 || memcmp(shape, x->type.shape, (size_t)rank * sizeof *shape) == 0))
+        return x;
+    return import_call(importer, op, OPERANDS(x), WITH({key, literal_integers(importer->context, shape, rank)}));
+}
+
+Node *import_reshape(Importer *importer, Node *x, int rank, const int64_t *shape) {
+    return give_shape(importer, "reshape", "newshape", x, rank, shape);
+}
+
+Node *import_broadcast(Importer *importer, Node *x, int rank, const int64_t *shape) {
+    return give_shape(importer, "broadcast_to", "shape", x, rank, shape);
+}
+
+Node *import_transpose(Importer *importer, Node *x, const int64_t *axes) {
+    if (!x) return NULL;
+    int in_place = 0;
+    while (in_place < x->type.rank && axes[in_place] == in_place) in_place++;
+    if (in_place == x->type.rank) return x;
+    return import_call(importer, "transpose", OPERANDS(x),
+                       WITH({"axes", literal_integers(importer->context, axes, x->type.rank)}));
+}
+
+Node *import_slice(Importer *importer, Node *x, int axis, int64_t start, int64_t count, int64_t step) {
+    if (!x) return NULL;
+    if (count == 1) step = 1;
+    int64_t extent = x->type.shape[axis], last = start + (count - 1) * step;
+    if (start == 0 && count == extent && step == 1) return x;
+    /* Relay reads -1 as the last element, so the place before the first is -extent - 1. */
+    int64_t end = step > 0 ? last + 1 : last - extent - 1;
+    return import_call(importer, "strided_slice", OPERANDS(x),
+                       WITH({"begin", LIST(INTEGER(start))}, {"end", LIST(INTEGER(end))},
+                            {"strides", LIST(INTEGER(step))}, {"axes", LIST(INTEGER(axis))}));
+}
+
+Node *import_concatenate(Importer *importer, Node *const *parts, int count, int axis) {
+    return count == 1 ? parts[0] : import_call(importer, "concatenate", parts, count, WITH({"axis", INTEGER(axis)}));
+}

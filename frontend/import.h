@@ -1,0 +1,59 @@
+/* import.h - what the readers of binary formats share: building Relay calls, and listing what is unsupported.
+ * As in graph.h, each builder returns NULL after a diagnostic and passes a NULL operand on in silence.
+ * Nest at most one builder per argument list: C leaves the order open, and the graph must be reproducible. */
+#ifndef AMPC_FRONTEND_IMPORT_H
+#define AMPC_FRONTEND_IMPORT_H
+
+#include "ir/graph.h"
+
+typedef struct {
+    Context *context;
+    Graph *graph;
+    Origin origin; /* of the model's node that is being imported */
+    struct Unsupported *unsupported;
+    int unsupported_count;
+} Importer;
+
+/* Gives the nodes that follow this id, and diagnostics this place. */
+void import_begin_node(Importer *importer, const char *name);
+
+/* Both return NULL. The first diagnoses at once. The second records a phrase, such as "operator Loop", for
+ * import_check_supported, which then gives one error that lists each phrase with its nodes. */
+Node *import_error(Importer *importer, const char *format, ...) PRINTF_LIKE(2, 3);
+Node *import_unsupported(Importer *importer, const char *format, ...) PRINTF_LIKE(2, 3);
+bool import_check_supported(const Importer *importer);
+
+/* import_call(importer, "nn.softmax", OPERANDS(x), WITH({"axis", INTEGER(1)})); the attributes may be NULL.
+ * Of a tuple, the result is the first field. */
+#define OPERANDS(...) (Node *const[]){__VA_ARGS__}, COUNT(((Node *const[]){__VA_ARGS__}))
+#define WITH(...) ((const Attribute[]){__VA_ARGS__, {0}})
+Node *import_call(Importer *importer, const char *op, Node *const *operands, int count, const Attribute *attributes);
+Node *import_unary(Importer *importer, const char *op, Node *x);
+Node *import_binary(Importer *importer, const char *op, Node *a, Node *b);
+Node *import_with_number(Importer *importer, const char *op, Node *x, double number); /* op(x, number) */
+
+Node *import_constant(Importer *importer, const Tensor *tensor);
+Node *import_number(Importer *importer, Dtype dtype, double number); /* of rank 0 */
+
+/* These add no node where they would change nothing. Axes are in range and not negative. */
+Node *import_cast(Importer *importer, Node *x, Dtype dtype);
+Node *import_reshape(Importer *importer, Node *x, int rank, const int64_t *shape); /* an extent may be -1 */
+Node *import_broadcast(Importer *importer, Node *x, int rank, const int64_t *shape);
+Node *import_transpose(Importer *importer, Node *x, const int64_t *axes); /* result axis i is x's axes[i] */
+Node *import_slice(Importer *importer, Node *x, int axis, int64_t start, int64_t count, int64_t step);
+Node *import_concatenate(Importer *importer, Node *const *parts, int count, int axis);
+
+Node *import_swap_last_axes(Importer *importer, Node *x);
+Node *import_dense(Importer *importer, Node *x, Node *weight); /* (..., K) and (N, K) */
+Node *import_matmul(Importer *importer, Node *a, Node *b);     /* NumPy's: any ranks, batches broadcast */
+
+/* Functions that both formats have and Relay lacks. */
+Node *import_clip(Importer *importer, Node *x, double low, double high);
+Node *import_round_to_even(Importer *importer, Node *x);
+Node *import_elu(Importer *importer, Node *x, double alpha);
+Node *import_prelu(Importer *importer, Node *x, Node *slope);                      /* the slope is broadcast */
+Node *import_hard_sigmoid(Importer *importer, Node *x, double slope, double bias); /* slope * x + bias in [0, 1] */
+Node *import_hard_swish(Importer *importer, Node *x);
+Node *import_gelu_by_tanh(Importer *importer, Node *x);
+
+#endif

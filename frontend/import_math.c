@@ -1,0 +1,120 @@
+/* import_math.c - formulas, in Relay's operators, for what ONNX and TensorFlow Lite both have and Relay lacks. */
+#include "frontend/import.h"
+
+#include "support/integer.h"
+
+#include <math.h>
+
+Node *import_swap_last_axes(Importer *importer, Node *x) {
+    if (!x) return NULL;
+    int rank = x->type.rank;
+    if (rank < 2) return import_error(importer, "want a matrix, got %s", shape_text(importer->context, &x->type));
+    int64_t axes[MAX_RANK];
+    for (int i = 0; i < rank; i++) axes[i] = i < rank - 2 ? i : 2 * rank - 3 - i;
+    return import_transpose(importer, x, axes);
+}
+
+Node *import_dense(Importer *importer, Node *x, Node *weight) {
+    return import_call(importer, "nn.dense", OPERANDS(x, weight), WITH({"units", NONE}));
+}
+
+static int64_t batch_size(const Node *x) {
+    return product(x->type.shape, x->type.rank - 2);
+}
+
+/* x as (batch, rows, columns) for a product of that shape. A lone matrix is not repeated: Relay shares it. */
+static Node *flatten_batch(Importer *importer, Node *x, Type result) {
+    int64_t rows = x->type.shape[x->type.rank - 2], columns = x->type.shape[x->type.rank - 1];
+    result.shape[result.rank - 2] = rows;
+    result.shape[result.rank - 1] = columns;
+    if (batch_size(x) > 1) x = import_broadcast(importer, x, result.rank, result.shape);
+    return x ? import_reshape(importer, x, 3, (int64_t[]){batch_size(x), rows, columns}) : NULL;
+}
+
+static int64_t extent_from_end(const Node *x, int place) {
+    return place <= x->type.rank ? x->type.shape[x->type.rank - place] : 1;
+}
+
+static Node *multiply_matrices(Importer *importer, Node *a, Node *b) {
+    if (!a || !b) return NULL;
+    Type result = {.rank = (int)maximum(a->type.rank, b->type.rank)};
+    for (int place = 3; place <= result.rank; place++)
+        result.shape[result.rank - place] = maximum(extent_from_end(a, place), extent_from_end(b, place));
+    result.shape[result.rank - 2] = extent_from_end(a, 2);
+    result.shape[result.rank - 1] = extent_from_end(b, 1);
+
+    Node *y;
+    if (batch_size(b) == 1) {
+        b = import_reshape(importer, b, 2, &b->type.shape[b->type.rank - 2]);
+        y = import_dense(importer, a, import_swap_last_axes(importer, b));
+    } else {
+        a = flatten_batch(importer, a, result);
+        y = import_binary(importer, "nn.batch_matmul", a, flatten_batch(importer, b, result));
+    }
+    return import_reshape(importer, y, result.rank, result.shape);
+}
+
+Node *import_matmul(Importer *importer, Node *a, Node *b) {
+    if (!a || !b) return NULL;
+    bool a_is_vector = a->type.rank == 1, b_is_vector = b->type.rank == 1;
+    if (!a->type.rank || !b->type.rank || extent_from_end(a, 1) != extent_from_end(b, b_is_vector ? 1 : 2))
+        return import_error(importer, "cannot multiply matrices of shapes %s and %s",
+                            shape_text(importer->context, &a->type), shape_text(importer->context, &b->type));
+    if (a_is_vector) a = import_reshape(importer, a, 2, (int64_t[]){1, -1});
+    if (b_is_vector) b = import_reshape(importer, b, 2, (int64_t[]){-1, 1});
+    Node *y = multiply_matrices(importer, a, b);
+    if (!y) return NULL;
+
+    Type result = y->type;
+    int64_t rows = extent_from_end(y, 2), columns = extent_from_end(y, 1);
+    result.rank -= 2;
+    if (!a_is_vector) result.shape[result.rank++] = rows;
+    if (!b_is_vector) result.shape[result.rank++] = columns;
+    return import_reshape(importer, y, result.rank, result.shape);
+}
+
+Node *import_clip(Importer *importer, Node *x, double low, double high) {
+    return import_call(importer, "clip", OPERANDS(x), WITH({"a_min", REAL(low)}, {"a_max", REAL(high)}));
+}
+
+/* Relay rounds ties away from zero. At a tie, twice the rounded half is the even neighbour. */
+Node *import_round_to_even(Importer *importer, Node *x) {
+    Node *nearest = import_unary(importer, "round", x);
+    Node *distance = import_unary(importer, "abs", import_binary(importer, "subtract", x, nearest));
+    Node *is_tie = import_with_number(importer, "equal", distance, 0.5);
+    Node *half = import_unary(importer, "round", import_with_number(importer, "multiply", x, 0.5));
+    Node *even = import_with_number(importer, "multiply", half, 2);
+    return import_call(importer, "where", OPERANDS(is_tie, even, nearest), NULL);
+}
+
+static Node *replace_negatives(Importer *importer, Node *x, Node *replacement) {
+    Node *is_negative = import_with_number(importer, "less", x, 0);
+    return import_call(importer, "where", OPERANDS(is_negative, replacement, x), NULL);
+}
+
+Node *import_elu(Importer *importer, Node *x, double alpha) {
+    Node *curve = import_with_number(importer, "subtract", import_unary(importer, "exp", x), 1);
+    return replace_negatives(importer, x, alpha == 1 ? curve : import_with_number(importer, "multiply", curve, alpha));
+}
+
+Node *import_prelu(Importer *importer, Node *x, Node *slope) {
+    return replace_negatives(importer, x, import_binary(importer, "multiply", x, slope));
+}
+
+Node *import_hard_sigmoid(Importer *importer, Node *x, double slope, double bias) {
+    Node *scaled = import_with_number(importer, "multiply", x, slope);
+    return import_clip(importer, import_with_number(importer, "add", scaled, bias), 0, 1);
+}
+
+Node *import_hard_swish(Importer *importer, Node *x) {
+    return import_binary(importer, "multiply", x, import_hard_sigmoid(importer, x, 1.0 / 6, 0.5));
+}
+
+/* (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative x. */
+Node *import_gelu_by_tanh(Importer *importer, Node *x) {
+    double scale = 2 * sqrt(2 / M_PI);
+    Node *square = import_binary(importer, "multiply", x, x);
+    Node *scaled = import_with_number(importer, "multiply", square, scale * 0.044715);
+    Node *twice_u = import_binary(importer, "multiply", x, import_with_number(importer, "add", scaled, scale));
+    return import_binary(importer, "multiply", x, import_unary(importer, "sigmoid", twice_u));
+}
