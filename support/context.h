@@ -38,6 +38,9 @@ typedef struct Context {
 Context *context_create(Context *parent);
 void context_destroy(Context *context);
 
+/* Makes the jump. For when another allocator, or context_create, gives NULL. */
+_Noreturn void context_out_of_memory(Context *context);
+
 /* Calls release(resource) when the context is destroyed, latest first. */
 void context_defer(Context *context, void (*release)(void *), void *resource);
 

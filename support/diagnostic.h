@@ -11,7 +11,8 @@ typedef struct {
     const char *name;
 } Span;
 
-#define NOWHERE ((Span){0})
+#define NOWHERE ((Span){0})              /* ampc: error: ... */
+#define WHOLE_MODEL ((Span){.name = ""}) /* net.onnx: error: ... */
 
 typedef enum { SEVERITY_NOTE, SEVERITY_WARNING, SEVERITY_ERROR } Severity;
 
@@ -29,6 +30,9 @@ void diagnose_warning(Context *context, Span at, const char *format, ...) PRINTF
 
 /* Copies a child's diagnostics, before the child is destroyed. */
 void diagnostics_adopt(Context *context, const Context *child);
+
+/* In bytes, from 1; 0 if the span has no line. */
+int span_column(const Context *context, Span span);
 
 /* `net.ir:3:8: error: ...`, then the source line (a window of a long one) and a caret. Ends in a newline. */
 const char *diagnostic_render(Context *context, const Diagnostic *diagnostic);

@@ -16,6 +16,12 @@ typedef struct {
 /* Writes all the files, or leaves all as they were. */
 bool files_write(Context *context, const OutputFile *files, int count);
 
+/* Whether output to this path goes to standard output, a device or a pipe, which cannot be replaced. */
+bool path_is_stream(const char *path);
+
+/* What follows the last slash. */
+const char *path_base_name(const char *path);
+
 /* `extension` includes its dot. Letter case does not matter. */
 bool path_has_extension(const char *path, const char *extension);
 

@@ -1,2 +1,8 @@
 sources += files(
+  'context.c',
+  'diagnostic.c',
+  'file_read.c',
+  'file_write.c',
+  'path.c',
+  'text.c',
 )

@@ -14,4 +14,11 @@ void text_append(Text *text, const void *data, size_t size);
 void text_format(Text *text, const char *format, ...) PRINTF_LIKE(2, 3);
 Bytes text_bytes(const Text *text);
 
+/* Appends one character, or `\xNN` in place of a byte of a control character or of malformed UTF-8. Returns the
+ * bytes taken from `data`, which is not empty. */
+size_t text_append_printable(Text *text, Bytes data);
+
+/* A name from a file, made one line of valid UTF-8 that cannot steer a terminal. */
+const char *printable(Context *context, const char *string);
+
 #endif
