@@ -1,0 +1,30 @@
+# Each folder lists its tests by name: NAME.c in unit_tests (see unit.h), NAME.py in command_tests (see command.py).
+# Sources and dependencies that the folder's unit tests share go in unit_helpers and unit_dependencies.
+check = dependency('check')
+python = find_program('python3')
+unit_main = static_library('unit', 'unit.c', dependencies: check, include_directories: root, build_by_default: false)
+test_environment = {
+  'AMPC': meson.project_build_root() / 'ampc',
+  'PYTHONPATH': meson.current_source_dir(),
+  'PYTHONDONTWRITEBYTECODE': '1',
+  'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1',
+}
+
+foreach folder : ['support', 'ir', 'frontend', 'amp', 'codegen', 'driver']
+  unit_tests = []
+  unit_helpers = []
+  unit_dependencies = []
+  command_tests = []
+  subdir(folder)
+  foreach name : unit_tests
+    program = executable((folder / name).underscorify(), folder / name + '.c', unit_helpers, link_whole: unit_main,
+      dependencies: [core_dependency, check, unit_dependencies], build_by_default: false,
+      c_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()))
+    test(folder / name, program, suite: 'unit', env: test_environment, timeout: 600)
+  endforeach
+  foreach name : command_tests
+    test(folder / name, python, args: ['-m', 'unittest', meson.current_source_dir() / folder / name + '.py'],
+      workdir: meson.current_source_dir() / folder, suite: 'command', env: test_environment, depends: products,
+      timeout: 600)
+  endforeach
+endforeach

@@ -1,0 +1,4 @@
+unit_tests += [
+]
+command_tests += [
+]

@@ -1,0 +1,5 @@
+unit_tests += [
+  'context_test',
+  'diagnostic_test',
+  'file_test',
+]
