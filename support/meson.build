@@ -5,4 +5,5 @@ sources += files(
   'file_write.c',
   'path.c',
   'text.c',
+  'name_table.c',
 )
