@@ -58,4 +58,12 @@ typedef struct {
     bool always_printed; /* TVM has no default for it and demands the key */
 } AttributeDefinition;
 
+/* Definitions end with an empty row, or are NULL. */
+int attribute_count(const AttributeDefinition *definitions);
+int attribute_slot(const AttributeDefinition *definitions, const char *name); /* -1 if there is none */
+
+/* A value for each of the definitions of the operator `owner`. NULL after a diagnostic. */
+const Literal *attributes_bind(Context *context, Span call, const char *owner, const AttributeDefinition *definitions,
+                               const Attribute *given, int given_count);
+
 #endif

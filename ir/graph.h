@@ -29,7 +29,8 @@ typedef struct Node {
     bool relaxable;
     const char *reason; /* why the rewrite gave a call its type; NULL on the casts that it added */
 
-    const Tensor *constant;
+    bool from_constants;    /* no parameter leads to it */
+    const Tensor *constant; /* a float32 constant that was folded from a 16-bit one keeps its 16-bit data */
 
     const struct Operator *op;
     struct Node **operands;
@@ -82,11 +83,22 @@ void graph_output(Context *context, Graph *graph, Node *node, const char *name);
 /* Appends a copy of another graph's node, type unchanged, over new operands. */
 Node *graph_copy_node(Context *context, Graph *graph, const Node *node, Node *const *operands);
 
-/* The graph without the nodes that no output needs, each call with an id of its own. Frontends end with this. */
+/* For a pass that keeps, by index, the new node of each old one. */
+Node *graph_copy_mapped(Context *context, Graph *graph, const Node *node, Node *const *copies);
+void graph_copy_outputs(Context *context, Graph *graph, const Graph *source, Node *const *copies);
+
+/* The graph without the calls and constants that no output needs. */
+Graph *graph_prune(Context *context, const Graph *graph);
+
+/* Whether two nodes are fields of one call. A frontend adds a call's fields in order, with nothing between. */
+bool nodes_are_siblings(const Node *earlier, const Node *later);
+
+/* The graph pruned, each call with an id of its own. Frontends end with this. */
 Graph *graph_finish(Context *context, const Graph *graph);
 
 /* The name must be one of the operator's. */
 const Literal *node_attribute(const Node *node, const char *name);
+void node_set_attribute(Context *context, Node *node, const char *name, Literal value); /* unchecked */
 bool attribute_is_none(const Node *node, const char *name);
 bool attribute_bool(const Node *node, const char *name);
 int64_t attribute_integer(const Node *node, const char *name);

@@ -17,7 +17,8 @@ Lowered *lower_graph(Context *context, const Graph *graph);
 /* The reference evaluator: plain C, slow and plainly right. Returns a dense tensor for each output. */
 const Tensor **evaluate_graph(Context *context, const Graph *graph, const Tensor *const *inputs);
 
-/* The value of a node that is computed from constants alone; else NULL. For importers, which need shapes early. */
+/* The value of a node that is computed from constants alone, perhaps strided; else NULL, as also if it would take
+ * long. For importers, which need shapes early. */
 const Tensor *evaluate_node(Context *context, const Node *node);
 
 /* Replaces calls on constants by constants. */

@@ -131,7 +131,9 @@ typedef struct Builder {
     const Node *node; /* being lowered */
     Primitive **primitives;
     int primitive_count;
-    bool evaluate_all; /* else constants are left unfolded where the result would be larger, or slow to compute */
+    bool evaluate_all;      /* else constants are left unfolded where the result would be larger, or slow to compute */
+    int64_t spare_elements; /* how much larger is still folded */
+    double allowance;       /* of folding work, earned and spent */
 } Builder;
 
 /* None of these fails: type rules have already checked what they assert. */

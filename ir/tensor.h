@@ -30,6 +30,12 @@ Tensor *tensor_wrap(Context *context, Type type, const void *data); /* dense and
 Tensor *tensor_of_reals(Context *context, Type type, const double *values);
 Tensor *tensor_of_integers(Context *context, Type type, const int64_t *values);
 
+const uint8_t *tensor_address(const Tensor *tensor, const int64_t *position);
+
+/* Loads `count` elements in row-major order. Blocks of SCALAR_BLOCK are fast enough for weights. */
+enum { SCALAR_BLOCK = 256 };
+void tensor_read(const Tensor *tensor, int64_t first, int64_t count, Scalar *values);
+
 /* `index` counts in row-major order. Both convert from any dtype. */
 Scalar tensor_element(const Tensor *tensor, int64_t index);
 double tensor_real(const Tensor *tensor, int64_t index);

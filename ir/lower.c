@@ -1,0 +1,150 @@
+/* lower.c - walk a graph, calling each operator's lowering. This is the one place where 16-bit arithmetic is made
+ * legal: operands widen to float32 before a lowering sees them, and its result narrows after. */
+#include "ir/lower.h"
+
+#include <assert.h>
+
+#include "ir/operator.h"
+#include "ir/simplify.h"
+
+enum {
+    WRITTEN_OUT_ELEMENTS = 1 << 16, /* the most that a fill may have and still become a constant node */
+    EARLY_ELEMENTS = 1 << 22,       /* how much larger than its operands a value of evaluate_node may be */
+};
+
+typedef struct {
+    Builder builder;
+    Primitive **values, **widened; /* by node */
+    int input_count;
+    const Tensor *const *inputs; /* set if the inputs are known */
+} Lowering;
+
+static Lowering lowering_start(Context *context, int node_count) {
+    return (Lowering){.builder.context = context,
+                      .values = NEW_ARRAY(context, Primitive *, node_count),
+                      .widened = NEW_ARRAY(context, Primitive *, node_count)};
+}
+
+static Primitive *lower_call(Lowering *lowering, const Node *node) {
+    Builder *builder = &lowering->builder;
+    Primitive **operands = NEW_ARRAY(builder->context, Primitive *, node->operand_count);
+    for (int i = 0; i < node->operand_count; i++) {
+        int index = node->operands[i]->index;
+        Primitive *value = lowering->values[index];
+        if (!node->op->moves_data && !lowering->widened[index])
+            lowering->widened[index] = build_convert(builder, value, dtype_widened(value->type.dtype));
+        operands[i] = node->op->moves_data ? value : lowering->widened[index];
+    }
+    return node->op->lower(builder, node, operands);
+}
+
+static Primitive *lower_parameter(Lowering *lowering, const Node *node) {
+    int input = lowering->input_count++;
+    return lowering->inputs ? build_constant(&lowering->builder, lowering->inputs[input])
+                            : build_input(&lowering->builder, node->type, input);
+}
+
+static Primitive *lower_node(Lowering *lowering, const Node *node) {
+    lowering->builder.node = node;
+    Primitive *value = node->kind == NODE_CALL        ? lower_call(lowering, node)
+                       : node->kind == NODE_PARAMETER ? lower_parameter(lowering, node)
+                                                      : build_constant(&lowering->builder, node->constant);
+    assert(shape_equal(&value->type, &node->type));
+    lowering->values[node->index] = build_convert(&lowering->builder, value, node->type.dtype);
+    return lowering->values[node->index];
+}
+
+static Lowered *keep_needed(Context *context, const Graph *graph, const Lowering *lowering) {
+    const Builder *builder = &lowering->builder;
+    Lowered *lowered = NEW(context, Lowered);
+    lowered->input_count = graph->input_count;
+    bool *needed = NEW_ARRAY(context, bool, builder->primitive_count);
+    for (int i = 0; i < graph->output_count; i++) {
+        APPEND(context, lowered->outputs, lowered->output_count, lowering->values[graph->outputs[i].node->index]);
+        needed[lowered->outputs[i]->index] = true;
+    }
+    for (int i = builder->primitive_count - 1; i >= 0; i--)
+        for (int j = 0; needed[i] && j < builder->primitives[i]->operand_count; j++)
+            needed[builder->primitives[i]->operands[j]->index] = true;
+    for (int i = 0; i < builder->primitive_count; i++) {
+        if (!needed[i] && builder->primitives[i]->kind != PRIMITIVE_INPUT) continue;
+        builder->primitives[i]->index = lowered->primitive_count;
+        APPEND(context, lowered->primitives, lowered->primitive_count, builder->primitives[i]);
+    }
+    return lowered;
+}
+
+Lowered *lower_graph(Context *context, const Graph *graph) {
+    graph = simplify_graph(context, graph);
+    Lowering lowering = lowering_start(context, graph->node_count);
+    for (int i = 0; i < graph->node_count; i++) lower_node(&lowering, graph->nodes[i]);
+    Lowered *lowered = keep_needed(context, graph, &lowering);
+    for (int i = 0; i < lowered->primitive_count; i++) {
+        if (lowered->primitives[i]->type.dtype != DTYPE_FLOAT64) continue;
+        diagnose_error(context, lowered->primitives[i]->node->origin.span,
+                       "float64 is not supported at run time; convert the model to float32");
+        return NULL;
+    }
+    return lowered;
+}
+
+const Tensor **evaluate_graph(Context *context, const Graph *graph, const Tensor *const *inputs) {
+    Lowering lowering = lowering_start(context, graph->node_count);
+    lowering.builder.evaluate_all = true;
+    lowering.inputs = inputs;
+    for (int i = 0; i < graph->node_count; i++) lower_node(&lowering, graph->nodes[i]);
+    const Tensor **outputs = NEW_ARRAY(context, const Tensor *, graph->output_count);
+    for (int i = 0; i < graph->output_count; i++) {
+        const Node *node = graph->outputs[i].node;
+        outputs[i] = tensor_dense(context, lowering.values[node->index]->constant, node->type.dtype);
+    }
+    return outputs;
+}
+
+/* Tables by node index live in `scratch`, since an importer asks once for each node. */
+static const Tensor *evaluate_ancestors(Context *context, Context *scratch, const Node *node) {
+    const Node **ancestors = NEW_ARRAY(scratch, const Node *, node->index + 1);
+    ancestors[node->index] = node;
+    for (int i = node->index; i >= 0; i--)
+        for (int j = 0; ancestors[i] && j < ancestors[i]->operand_count; j++)
+            ancestors[ancestors[i]->operands[j]->index] = ancestors[i]->operands[j];
+    Lowering lowering = lowering_start(scratch, node->index + 1);
+    lowering.builder = (Builder){.context = context, .spare_elements = EARLY_ELEMENTS};
+    for (int i = 0; i <= node->index; i++)
+        if (ancestors[i]) lower_node(&lowering, ancestors[i]);
+    return lowering.values[node->index]->constant;
+}
+
+const Tensor *evaluate_node(Context *context, const Node *node) {
+    if (!node->from_constants) return NULL;
+    const Tensor *value = node->constant;
+    if (!value) {
+        Context *scratch = context_create(context);
+        if (!scratch) context_out_of_memory(context);
+        value = evaluate_ancestors(context, scratch, node);
+        context_destroy(scratch);
+    }
+    return !value || value->type.dtype == node->type.dtype ? value : tensor_dense(context, value, node->type.dtype);
+}
+
+/* A large fill stays a call, which prints in a line and costs nothing once lowered. */
+static bool becomes_constant(const Node *node, const Primitive *value) {
+    if (node->kind != NODE_CALL || !value->constant) return false;
+    Tensor distinct = tensor_without_repeats(value->constant);
+    return shape_equal(&distinct.type, &node->type) || type_elements(&node->type) <= WRITTEN_OUT_ELEMENTS;
+}
+
+Graph *fold_constants(Context *context, const Graph *graph) {
+    Graph folded = {0};
+    Node **copies = NEW_ARRAY(context, Node *, graph->node_count);
+    Lowering lowering = lowering_start(context, graph->node_count);
+    for (int i = 0; i < graph->node_count; i++) {
+        const Node *node = graph->nodes[i];
+        const Primitive *value = lower_node(&lowering, node);
+        Node constant = {.kind = NODE_CONSTANT, .type = node->type, .origin = node->origin};
+        constant.constant = value->constant;
+        copies[i] = graph_copy_mapped(context, &folded, becomes_constant(node, value) ? &constant : node, copies);
+    }
+    graph_copy_outputs(context, &folded, graph, copies);
+    return graph_prune(context, &folded);
+}

@@ -1,0 +1,275 @@
+/* primitive.c - build primitives, and fold those whose operands are constants.
+ * A constant that is viewed, reshaped in place, widened or relaxably narrowed keeps its bytes. All other folding
+ * draws on an allowance that grows with the model's own constants, so a short text cannot ask for hours of work. */
+#include "ir/primitive.h"
+
+#include <assert.h>
+
+#include "ir/evaluate.h"
+#include "support/integer.h"
+
+enum {
+    SMALL_CONSTANT = 1024, /* elements that folding may always produce */
+    FREE_WORK = 1 << 25,   /* scalar steps */
+    WORK_PER_ELEMENT = 16, /* of the constants given */
+};
+
+static Primitive *append(Builder *builder, const Primitive *model) {
+    Primitive *primitive = arena_copy(builder->context, model, sizeof *model);
+    primitive->index = builder->primitive_count;
+    primitive->node = builder->node;
+    primitive->operands = NEW_ARRAY(builder->context, Primitive *, model->operand_count);
+    for (int i = 0; i < model->operand_count; i++) primitive->operands[i] = model->operands[i];
+    APPEND(builder->context, builder->primitives, builder->primitive_count, primitive);
+    return primitive;
+}
+
+static Primitive *append_constant(Builder *builder, const Tensor *tensor, Dtype dtype, Dtype storage, bool relaxable) {
+    return append(builder, &(Primitive){.kind = PRIMITIVE_CONSTANT,
+                                        .type = type_make(dtype, tensor->type.rank, tensor->type.shape),
+                                        .relaxable = relaxable,
+                                        .constant = tensor,
+                                        .storage = storage});
+}
+
+/* The constant x, walked another way. */
+static Primitive *append_alias(Builder *builder, const Primitive *x, const Tensor *tensor) {
+    return append_constant(builder, arena_copy(builder->context, tensor, sizeof *tensor), x->type.dtype, x->storage,
+                           x->relaxable);
+}
+
+static int64_t stored_elements(const Tensor *tensor) {
+    Tensor distinct = tensor_without_repeats(tensor);
+    return type_elements(&distinct.type);
+}
+
+/* Takes the work from the allowance if the answer is yes. */
+static bool decide_to_fold(Builder *builder, const Primitive *primitive) {
+    int64_t given = 0;
+    for (int i = 0; i < primitive->operand_count; i++) {
+        if (!primitive->operands[i]->constant) return false;
+        given += stored_elements(primitive->operands[i]->constant);
+    }
+    if (builder->evaluate_all) return true;
+    Type result = evaluated_type(primitive);
+    double work = evaluation_work(primitive);
+    if (type_elements(&result) > given + SMALL_CONSTANT + builder->spare_elements) return false;
+    if (work > FREE_WORK + builder->allowance) return false;
+    builder->allowance -= work;
+    return true;
+}
+
+/* How many of the first operands hand their elements on unchanged. */
+static int moved_operands(const Primitive *primitive) {
+    if (primitive->kind == PRIMITIVE_CONCATENATE) return primitive->operand_count;
+    return primitive->kind == PRIMITIVE_RESHAPE || primitive->kind == PRIMITIVE_GATHER;
+}
+
+/* Weights that are only moved stay as narrow, and as unrounded, as they were. */
+static Primitive *fold(Builder *builder, const Primitive *primitive) {
+    Dtype dtype = primitive->type.dtype, storage = moved_operands(primitive) ? primitive->operands[0]->storage : dtype;
+    bool relaxable = false;
+    for (int i = 0; i < moved_operands(primitive); i++) {
+        if (primitive->operands[i]->storage != storage) storage = dtype;
+        relaxable |= primitive->operands[i]->relaxable;
+    }
+    relaxable &= dtype_is_narrow(storage);
+    const Tensor *value = evaluate_primitive(builder->context, primitive, relaxable ? DTYPE_FLOAT32 : storage);
+    return append_constant(builder, value, dtype, storage, relaxable);
+}
+
+static Primitive *build(Builder *builder, Primitive primitive, Primitive *const *operands, int count) {
+    primitive.operands = (Primitive **)operands;
+    primitive.operand_count = count;
+    return decide_to_fold(builder, &primitive) ? fold(builder, &primitive) : append(builder, &primitive);
+}
+
+Primitive *build_input(Builder *builder, Type type, int input) {
+    return append(builder, &(Primitive){.kind = PRIMITIVE_INPUT, .type = type, .input = input});
+}
+
+Primitive *build_constant(Builder *builder, const Tensor *tensor) {
+    builder->allowance += WORK_PER_ELEMENT * (double)stored_elements(tensor);
+    return append_constant(builder, tensor, tensor->type.dtype, tensor->type.dtype, false);
+}
+
+Primitive *build_number(Builder *builder, Dtype dtype, double value) {
+    return build_constant(builder, tensor_of_reals(builder->context, (Type){.dtype = dtype}, &value));
+}
+
+Primitive *build_iota(Builder *builder, int64_t extent) {
+    return build(builder, (Primitive){.kind = PRIMITIVE_IOTA, .type = type_make(DTYPE_INT32, 1, &extent)}, NULL, 0);
+}
+
+static Primitive *build_map(Builder *builder, ScalarOp op, Primitive **operands, int count) {
+    assert(count == scalar_ops[op].arity);
+    Type type = {.dtype = scalar_ops[op].gives_bool ? DTYPE_BOOL : operands[count - 1]->type.dtype};
+    for (int i = 0; i < count; i++) type.rank = (int)maximum(type.rank, operands[i]->type.rank);
+    for (int i = 0; i < count; i++) {
+        const Type *own = &operands[i]->type;
+        int64_t *aligned = type.shape + (type.rank - own->rank);
+        for (int axis = 0; axis < own->rank; axis++) aligned[axis] = maximum(aligned[axis], own->shape[axis]);
+    }
+    for (int i = 0; i < count; i++) operands[i] = build_broadcast(builder, operands[i], type.rank, type.shape);
+    return build(builder, (Primitive){.kind = PRIMITIVE_MAP, .type = type, .op = op}, operands, count);
+}
+
+Primitive *build_unary(Builder *builder, ScalarOp op, Primitive *x) {
+    assert(op != SCALAR_CONVERT && !dtype_is_narrow(x->type.dtype));
+    return build_map(builder, op, &x, 1);
+}
+
+Primitive *build_binary(Builder *builder, ScalarOp op, Primitive *a, Primitive *b) {
+    assert(a->type.dtype == b->type.dtype && !dtype_is_narrow(a->type.dtype));
+    return build_map(builder, op, (Primitive *[]){a, b}, 2);
+}
+
+Primitive *build_select(Builder *builder, Primitive *condition, Primitive *a, Primitive *b) {
+    assert(condition->type.dtype == DTYPE_BOOL && a->type.dtype == b->type.dtype);
+    return build_map(builder, SCALAR_SELECT, (Primitive *[]){condition, a, b}, 3);
+}
+
+/* Either end is float32 if the other is narrow. */
+static Primitive *convert_directly(Builder *builder, Primitive *x, Dtype dtype) {
+    if (x->type.dtype == dtype) return x;
+    bool relaxable = dtype_is_narrow(dtype) && builder->node && builder->node->relaxable;
+    if (x->constant && dtype_is_narrow(x->type.dtype))
+        return append_constant(builder, x->constant, dtype, x->storage, x->relaxable);
+    if (x->constant && x->constant->type.dtype == dtype)
+        return append_constant(builder, x->constant, dtype, dtype, false);
+    if (x->constant && relaxable) return append_constant(builder, x->constant, dtype, dtype, true);
+    Primitive conversion = {.kind = PRIMITIVE_MAP, .type = x->type, .relaxable = relaxable, .op = SCALAR_CONVERT};
+    conversion.type.dtype = dtype;
+    return build(builder, conversion, &x, 1);
+}
+
+Primitive *build_convert(Builder *builder, Primitive *x, Dtype dtype) {
+    if (x->type.dtype != dtype && (dtype_is_narrow(x->type.dtype) || dtype_is_narrow(dtype)))
+        x = convert_directly(builder, x, DTYPE_FLOAT32);
+    return convert_directly(builder, x, dtype);
+}
+
+static bool view_is_identity(const Type *from, const Type *to, const View *view) {
+    for (int axis = 0; axis < to->rank; axis++)
+        if (to->shape[axis] > 1 && (view->source[axis] != axis || view->step[axis] != 1)) return false;
+    return shape_equal(from, to);
+}
+
+Primitive *build_view(Builder *builder, Primitive *x, int rank, const int64_t *shape, const View *view) {
+    Type type = type_make(x->type.dtype, rank, shape);
+    if (view_is_identity(&x->type, &type, view)) return x;
+    if (!x->constant) {
+        Primitive primitive = {.kind = PRIMITIVE_VIEW, .type = type};
+        primitive.view = arena_copy(builder->context, view, sizeof *view);
+        return build(builder, primitive, &x, 1);
+    }
+    Tensor tensor = {type_make(x->constant->type.dtype, rank, shape), tensor_address(x->constant, view->start)};
+    for (int axis = 0; axis < rank; axis++)
+        if (shape[axis] > 1 && view->step[axis] != 0)
+            tensor.strides[axis] = view->step[axis] * x->constant->strides[view->source[axis]];
+    return append_alias(builder, x, &tensor);
+}
+
+Primitive *build_transpose(Builder *builder, Primitive *x, const int *axes) {
+    View view = {0};
+    int64_t shape[MAX_RANK] = {0};
+    for (int axis = 0; axis < x->type.rank; axis++) {
+        view.source[axis] = axes[axis];
+        view.step[axis] = 1;
+        shape[axis] = x->type.shape[axes[axis]];
+    }
+    return build_view(builder, x, x->type.rank, shape, &view);
+}
+
+Primitive *build_slice(Builder *builder, Primitive *x, int axis, int64_t start, int64_t count, int64_t step) {
+    View view = {0};
+    Type type = x->type;
+    for (int other = 0; other < type.rank; other++) {
+        view.source[other] = other;
+        view.step[other] = 1;
+    }
+    view.start[axis] = start;
+    view.step[axis] = count > 1 ? step : 1;
+    type.shape[axis] = count;
+    return build_view(builder, x, type.rank, type.shape, &view);
+}
+
+Primitive *build_broadcast(Builder *builder, Primitive *x, int rank, const int64_t *shape) {
+    assert(rank >= x->type.rank);
+    View view = {0};
+    for (int source = 0, axis = rank - x->type.rank; axis < rank; source++, axis++) {
+        assert(x->type.shape[source] == shape[axis] || x->type.shape[source] == 1);
+        view.source[axis] = source;
+        view.step[axis] = x->type.shape[source] == shape[axis];
+    }
+    return build_view(builder, x, rank, shape, &view);
+}
+
+Primitive *build_reshape(Builder *builder, Primitive *x, int rank, const int64_t *shape) {
+    Type type = type_make(x->type.dtype, rank, shape);
+    assert(type_elements(&type) == type_elements(&x->type));
+    if (shape_equal(&type, &x->type)) return x;
+    if (x->constant) {
+        Tensor tensor = {type_make(x->constant->type.dtype, rank, shape), x->constant->data};
+        if (strides_reshape(&x->type, x->constant->strides, &type, tensor.strides))
+            return append_alias(builder, x, &tensor);
+    }
+    return build(builder, (Primitive){.kind = PRIMITIVE_RESHAPE, .type = type}, &x, 1);
+}
+
+Primitive *build_concatenate(Builder *builder, Primitive *const *parts, int count, int axis) {
+    if (count == 1) return parts[0];
+    Type type = parts[0]->type;
+    for (int i = 1; i < count; i++) {
+        assert(parts[i]->type.dtype == type.dtype);
+        type.shape[axis] += parts[i]->type.shape[axis];
+    }
+    return build(builder, (Primitive){.kind = PRIMITIVE_CONCATENATE, .type = type, .axis = axis}, parts, count);
+}
+
+Primitive *build_gather(Builder *builder, Primitive *x, Primitive *index, int axis) {
+    assert(index->type.dtype == DTYPE_INT32 && index->type.rank == x->type.rank);
+    Type type = type_make(x->type.dtype, index->type.rank, index->type.shape);
+    return build(builder, (Primitive){.kind = PRIMITIVE_GATHER, .type = type, .axis = axis}, (Primitive *[]){x, index},
+                 2);
+}
+
+Primitive *build_scatter(Builder *builder, Combiner combiner, Primitive *x, Primitive *index, Primitive *updates,
+                         int axis) {
+    assert(index->type.dtype == DTYPE_INT32 && shape_equal(&index->type, &updates->type));
+    Primitive scatter = {.kind = PRIMITIVE_SCATTER, .type = x->type, .axis = axis, .combiner = combiner};
+    return build(builder, scatter, (Primitive *[]){x, index, updates}, 3);
+}
+
+Primitive *build_reduce(Builder *builder, Combiner combiner, Primitive *x, unsigned axis_bits) {
+    Type type = x->type;
+    for (int axis = 0; axis < type.rank; axis++)
+        if (axis_bits >> axis & 1) type.shape[axis] = 1;
+    if (shape_equal(&type, &x->type)) return x;
+    return build(builder, (Primitive){.kind = PRIMITIVE_REDUCE, .type = type, .combiner = combiner}, &x, 1);
+}
+
+Primitive *build_scan(Builder *builder, Primitive *x, int axis) {
+    return build(builder, (Primitive){.kind = PRIMITIVE_SCAN, .type = x->type, .axis = axis}, &x, 1);
+}
+
+static Primitive windowed(Builder *builder, PrimitiveKind kind, const Primitive *x, const Window *window) {
+    Primitive primitive = {.kind = kind, .type = x->type};
+    primitive.window = arena_copy(builder->context, window, sizeof *window);
+    for (int axis = 0; axis < window->rank; axis++) primitive.type.shape[axis] = window->axes[axis].outputs;
+    return primitive;
+}
+
+Primitive *build_pool(Builder *builder, Combiner combiner, Primitive *x, const Window *window) {
+    assert(x->type.rank == window->rank + 1);
+    Primitive pool = windowed(builder, PRIMITIVE_POOL, x, window);
+    pool.combiner = combiner;
+    return build(builder, pool, &x, 1);
+}
+
+Primitive *build_contract(Builder *builder, Primitive *x, Primitive *w, const Window *window) {
+    assert(x->type.rank == window->rank + 2 && w->type.rank == window->rank + 3 && x->type.dtype == w->type.dtype);
+    Primitive contraction = windowed(builder, PRIMITIVE_CONTRACT, x, window);
+    contraction.type.shape[window->rank + 1] = w->type.shape[1];
+    return build(builder, contraction, (Primitive *[]){x, w}, 2);
+}

@@ -1,0 +1,67 @@
+/* simplify.c - fold zero padding into convolutions, which skip it for free where a pad would copy the tensor. */
+#include "ir/simplify.h"
+
+#include <string.h>
+
+#include "ir/operator.h"
+
+static bool is_call_of(const Node *node, const char *name) {
+    return node->kind == NODE_CALL && strcmp(node->op->name, name) == 0;
+}
+
+static bool is_plain_convolution(const Node *node) {
+    return is_call_of(node, "nn.conv1d") || is_call_of(node, "nn.conv2d") || is_call_of(node, "nn.conv3d");
+}
+
+static bool pads_with_zeros(const Node *node) {
+    if (!is_call_of(node, "nn.pad") || strcmp(attribute_string(node, "pad_mode"), "constant") != 0) return false;
+    const Tensor *value = node->operands[1]->constant;
+    return value && tensor_real(value, 0) == 0;
+}
+
+/* The convolution's padding, leading sides then trailing, with the pad's added; None if it cannot hold that. */
+static Literal joined_padding(Context *context, const Node *convolution, const Node *pad) {
+    const Literal *own = node_attribute(convolution, "padding"), *widths = node_attribute(pad, "pad_width");
+    const char *layout = attribute_string(convolution, "data_layout");
+    int spatial_rank = pad->type.rank - 2;
+    const char *spatial_axes = &"DHW"[3 - spatial_rank];
+    int64_t padding[2 * MAX_WINDOW_RANK] = {0};
+    for (int i = 0; i < 2 * spatial_rank; i++) padding[i] = own->items[i % own->count].integer;
+    for (int axis = 0; axis < pad->type.rank; axis++) {
+        const char *spatial = strchr(spatial_axes, layout[axis]);
+        for (int side = 0; side < 2; side++) {
+            int64_t width = widths->items[axis].items[side].integer;
+            if (width < 0 || (width > 0 && !spatial)) return LITERAL(NONE);
+            if (spatial) padding[(spatial - spatial_axes) + (ptrdiff_t)side * spatial_rank] += width;
+        }
+    }
+    return literal_integers(context, padding, 2 * spatial_rank);
+}
+
+/* A cast between the two moves before the pad: zero is zero in every type. */
+static Node *absorb_pad(Context *context, Graph *graph, const Node *convolution, Node *const *copies) {
+    const Node *data = convolution->operands[0], *pad = is_call_of(data, "cast") ? data->operands[0] : data;
+    Literal padding = pads_with_zeros(pad) ? joined_padding(context, convolution, pad) : LITERAL(NONE);
+    if (padding.kind == LITERAL_NONE) return NULL;
+    Node *operands[] = {copies[pad->operands[0]->index], copies[convolution->operands[1]->index]};
+    if (data != pad) {
+        Type type = type_make(data->type.dtype, operands[0]->type.rank, operands[0]->type.shape);
+        operands[0] = graph_copy_node(context, graph, data, operands);
+        operands[0]->type = type;
+    }
+    Node *joined = graph_copy_node(context, graph, convolution, operands);
+    node_set_attribute(context, joined, "padding", padding);
+    return joined;
+}
+
+const Graph *simplify_graph(Context *context, const Graph *graph) {
+    Graph *simplified = NEW(context, Graph);
+    Node **copies = NEW_ARRAY(context, Node *, graph->node_count);
+    for (int i = 0; i < graph->node_count; i++) {
+        const Node *node = graph->nodes[i];
+        if (is_plain_convolution(node)) copies[i] = absorb_pad(context, simplified, node, copies);
+        if (!copies[i]) copies[i] = graph_copy_mapped(context, simplified, node, copies);
+    }
+    graph_copy_outputs(context, simplified, graph, copies);
+    return simplified;
+}

@@ -1,0 +1,10 @@
+/* simplify.h - rewrites that need operators' own attributes, and so must come before lowering. */
+#ifndef AMPC_IR_SIMPLIFY_H
+#define AMPC_IR_SIMPLIFY_H
+
+#include "ir/graph.h"
+
+/* Makes a pad with zeros part of the convolution that reads it. The result may hold nodes that nothing needs. */
+const Graph *simplify_graph(Context *context, const Graph *graph);
+
+#endif
