@@ -48,6 +48,7 @@ Context *context_create(Context *parent) {
     if (parent) {
         context->out_of_memory = parent->out_of_memory;
         context->source = parent->source;
+        context->memory_files = parent->memory_files;
         context->arena->parent = parent;
         context->arena->next_sibling = parent->arena->first_child;
         parent->arena->first_child = context;

@@ -23,18 +23,26 @@ typedef struct {
     Bytes text;
 } Source;
 
+/* Bytes that file_read gives in place of the file at `path`. */
+typedef struct MemoryFile {
+    const char *path;
+    Bytes contents;
+    const struct MemoryFile *next;
+} MemoryFile;
+
 typedef struct Context {
     struct Arena *arena;
     struct Cleanup *cleanups;
     jmp_buf *out_of_memory; /* set by each public entry point: the only jump that the compiler makes */
     Source source;
     struct Diagnostic *diagnostics, *last_diagnostic;
+    const MemoryFile *memory_files;
     const char **files_read;
     int file_count;
 } Context;
 
-/* NULL if memory is short. A child borrows its parent's source and jump, may read whatever the parent holds, and
- * serves work whose memory must go back early; a parent destroys the children that are left. */
+/* NULL if memory is short. A child borrows its parent's source, memory files and jump, may read whatever the parent
+ * holds, and serves work whose memory must go back early; a parent destroys the children that are left. */
 Context *context_create(Context *parent);
 void context_destroy(Context *context);
 

@@ -25,4 +25,10 @@ const char *path_base_name(const char *path);
 /* `extension` includes its dot. Letter case does not matter. */
 bool path_has_extension(const char *path, const char *extension);
 
+/* The path with its last extension, if it has one, replaced. */
+const char *path_with_extension(Context *context, const char *path, const char *extension);
+
+/* However they are spelt, and whether or not the file exists yet. */
+bool paths_name_one_file(Context *context, const char *a, const char *b);
+
 #endif

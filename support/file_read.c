@@ -73,6 +73,11 @@ static void remember(Context *context, const char *path) {
 }
 
 bool file_read(Context *context, const char *path, Bytes *contents) {
+    for (const MemoryFile *file = context->memory_files; file; file = file->next) {
+        if (strcmp(file->path, path) != 0) continue;
+        *contents = file->contents;
+        return true;
+    }
     if (!load(context, path, contents))
         return diagnose_error(context, NOWHERE, "cannot read '%s': %s", path, strerror(errno));
     if (is_lfs_pointer(*contents)) {

@@ -1,4 +1,4 @@
-/* path.c - what a path's spelling says about it. */
+/* path.c - take paths apart, and tell what they name. */
 #include "support/file.h"
 
 #include <string.h>
@@ -22,4 +22,25 @@ const char *path_base_name(const char *path) {
 bool path_has_extension(const char *path, const char *extension) {
     size_t length = strlen(path), extension_length = strlen(extension);
     return length >= extension_length && strcasecmp(path + length - extension_length, extension) == 0;
+}
+
+const char *path_with_extension(Context *context, const char *path, const char *extension) {
+    const char *base = path_base_name(path), *dot = strrchr(base, '.');
+    size_t kept = dot && dot != base ? (size_t)(dot - path) : strlen(path);
+    return arena_format(context, "%.*s%s", (int)kept, path, extension);
+}
+
+static bool same_inode(const char *a, const char *b) {
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+static const char *folder_of(Context *context, const char *path) {
+    return arena_format(context, "%.*s.", (int)(path_base_name(path) - path), path);
+}
+
+bool paths_name_one_file(Context *context, const char *a, const char *b) {
+    return same_inode(a, b) || (strcmp(path_base_name(a), path_base_name(b)) == 0 &&
+                                same_inode(folder_of(context, a), folder_of(context, b)));
 }

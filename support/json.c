@@ -1,0 +1,42 @@
+/* json.c - write JSON through cJSON, whose allocator is global and so cannot be the arena. */
+#include "support/json.h"
+
+#include "support/text.h"
+
+enum { FORMAT_VERSION = 1 };
+
+static void delete_document(void *document) {
+    cJSON_Delete(document);
+}
+
+cJSON *json_document(Context *context) {
+    cJSON *document = cJSON_CreateObject();
+    if (!document) context_out_of_memory(context);
+    context_defer(context, delete_document, document);
+    json_add_integer(document, "version", FORMAT_VERSION);
+    return document;
+}
+
+cJSON *json_add_row(cJSON *array) {
+    cJSON *row = array ? cJSON_CreateObject() : NULL;
+    cJSON_AddItemToArray(array, row);
+    return row;
+}
+
+void json_add_integer(cJSON *object, const char *key, int64_t value) {
+    cJSON_AddNumberToObject(object, key, (double)value);
+}
+
+void json_add_text(Context *context, cJSON *object, const char *key, const char *text) {
+    if (!(text ? cJSON_AddStringToObject(object, key, printable(context, text)) : cJSON_AddNullToObject(object, key)))
+        context_out_of_memory(context);
+}
+
+Bytes json_print(Context *context, const cJSON *document) {
+    char *printed = cJSON_Print(document);
+    if (!printed) context_out_of_memory(context);
+    context_defer(context, cJSON_free, printed);
+    Text text = {.context = context};
+    text_format(&text, "%s\n", printed);
+    return text_bytes(&text);
+}
