@@ -26,4 +26,10 @@ core = static_library('ampc_core', sources, dependencies: dependencies, include_
 core_dependency = declare_dependency(link_with: core, dependencies: dependencies, include_directories: root)
 
 subdir('driver')
+
+libampc = shared_library('ampc', link_whole: driver, dependencies: core_dependency, version: meson.project_version())
+# The command has the library built in, so that it runs from wherever it is copied.
+ampc = executable('ampc', command_sources, dependencies: driver_dependency)
+products = [ampc, libampc]
+
 subdir('tests')

@@ -13,6 +13,7 @@ typedef struct {
     const char *triple, *cpu, *features; /* as LLVM takes them */
     const char *description;             /* for people */
     Architecture architecture;
+    bool runs_here; /* this process can execute its code */
     bool bare_metal;
     int pointer_bytes;
     int alignment; /* of the workspace and of everything in it */

@@ -18,7 +18,7 @@ foreach folder : ['support', 'ir', 'frontend', 'amp', 'codegen', 'driver']
   subdir(folder)
   foreach name : unit_tests
     program = executable((folder / name).underscorify(), folder / name + '.c', unit_helpers, link_whole: unit_main,
-      dependencies: [core_dependency, check, unit_dependencies], build_by_default: false,
+      dependencies: [folder == 'driver' ? driver_dependency : core_dependency, check, unit_dependencies], build_by_default: false,
       c_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()))
     test(folder / name, program, suite: 'unit', env: test_environment, timeout: 600)
   endforeach

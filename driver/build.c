@@ -1,0 +1,140 @@
+/* build.c - the list of passes, and the options that each is given. */
+#include "driver/build.h"
+
+#include <string.h>
+
+#include "driver/identifier.h"
+#include "frontend/frontend.h"
+#include "ir/lower.h"
+#include "support/file.h"
+
+static bool read_bindings(Context *context, const Options *options, Bindings *bindings) {
+    const Shapes *shapes = &options->shapes;
+    *bindings = (Bindings){
+        .weights = NEW_ARRAY(context, WeightFile, options->weights.count),
+        .weight_count = options->weights.count,
+        .shapes = arena_copy(context, shapes->items, (size_t)shapes->count * sizeof *shapes->items),
+        .shape_count = shapes->count,
+    };
+    for (int i = 0; i < bindings->weight_count; i++)
+        if (!tensor_file_read(context, options->weights.items[i], &bindings->weights[i].file)) return false;
+    return true;
+}
+
+static const Graph *read_model(Build *build) {
+    Context *context = build->context;
+    const char *path = build->options->model;
+    Bytes contents;
+    Bindings bindings;
+    context->source.path = strcmp(path, "-") == 0 ? "<stdin>" : path;
+    if (!file_read(context, path, &contents) || !read_bindings(context, build->options, &bindings)) return NULL;
+    if (path_has_extension(path, ".onnx")) return build->source = read_onnx(context, contents, &bindings);
+    if (path_has_extension(path, ".tflite")) return build->source = read_tflite(context, contents, &bindings);
+    context->source.text = contents;
+    return build->source = read_relay(context, contents, &bindings);
+}
+
+static const Graph *check_policy(Build *build) {
+    const Policy *policy = build->rewrite.policy;
+    return !policy || policy_check(build->context, policy, build->graph) ? build->graph : NULL;
+}
+
+static const Graph *fold(Build *build) {
+    return fold_constants(build->context, build->graph);
+}
+
+static const Graph *rewrite(Build *build) {
+    return rewrite_precision(build->context, build->graph, &build->rewrite);
+}
+
+static const Graph *generate(Build *build) {
+    build->compiled = generate_code(build->context, build->graph, &build->codegen);
+    return build->compiled ? build->graph : NULL;
+}
+
+static const struct {
+    const char *name;
+    const Graph *(*run)(Build *build);
+} passes[] = {
+    [STAGE_READ] = {"read", read_model},        [STAGE_POLICY] = {"check policy", check_policy},
+    [STAGE_FOLD] = {"fold constants", fold},    [STAGE_REWRITE] = {"rewrite precision", rewrite},
+    [STAGE_CODE] = {"generate code", generate},
+};
+
+bool build_until(Build *build, Stage last) {
+    for (Stage next = build->stage + 1; next <= last; next++) {
+        const Graph *graph = passes[next].run(build);
+        if (!graph || (graph != build->graph && !graph_verify(build->context, graph, passes[next].name))) return false;
+        build->graph = graph;
+        build->stage = next;
+    }
+    return true;
+}
+
+static bool choose_rewrite(Context *context, const Options *options, RewriteOptions *rewrite) {
+    static const Dtype precisions[] = {[0] = DTYPE_BFLOAT16,
+                                       [PRECISION_BF16] = DTYPE_BFLOAT16,
+                                       [PRECISION_FP16] = DTYPE_FLOAT16,
+                                       [PRECISION_FP32] = DTYPE_FLOAT32};
+    *rewrite = (RewriteOptions){.narrow = precisions[options->precision],
+                                .wide_results = options->out_dtype != 0,
+                                .weights_only = options->weights_only,
+                                .narrow_io = options->narrow_io};
+    if (!options->policy) return true;
+    Bytes json;
+    if (!file_read(context, options->policy, &json)) return false;
+    rewrite->policy = policy_parse(context, options->policy, json);
+    if (!rewrite->policy) return false;
+    if (!options->precision && rewrite->policy->precision) rewrite->narrow = rewrite->policy->precision;
+    if (rewrite->narrow == DTYPE_FLOAT32 && (rewrite->weights_only || rewrite->narrow_io))
+        return diagnose_error(context, NOWHERE, "--weights-only and --narrow-io need a 16-bit type, but '%s' says fp32",
+                              options->policy);
+    return true;
+}
+
+/* An output that has no name of its own borrows the model's. */
+static const char *choose_prefix(Context *context, const Options *options) {
+    if (options->name) return options->name;
+    const char *path = options->output && !path_is_stream(options->output) ? options->output : options->model;
+    if (path_is_stream(path)) return "net";
+    return identifier_from(context, path_base_name(path_with_extension(context, path, "")));
+}
+
+static bool choose_codegen(Context *context, const Options *options, CodegenOptions *codegen) {
+    TargetRequest request = {.triple = options->triple,
+                             .cpu = options->cpu,
+                             .features = options->features && *options->features ? options->features : NULL,
+                             .float_abi = options->float_abi,
+                             .imitate = options->imitate,
+                             .reproducible = options->reproducible};
+    *codegen = (CodegenOptions){
+        .target = target_resolve(context, &request),
+        .prefix = choose_prefix(context, options),
+        .format = options->emit == EMIT_ASSEMBLY ? CODE_ASSEMBLY
+                  : options->emit == EMIT_LLVM   ? CODE_LLVM
+                                                 : CODE_OBJECT,
+        .threads = options->threads,
+        .reproducible = options->reproducible,
+        .direct_convolution = options->convolution == CONVOLUTION_DIRECT,
+        .max_ram = options->max_ram,
+        .max_flash = options->max_flash,
+    };
+    return codegen->target != NULL;
+}
+
+Build *build_start(Context *context, const Options *options) {
+    Build *build = NEW(context, Build);
+    *build = (Build){.context = context, .options = options};
+    bool chosen =
+        choose_codegen(context, options, &build->codegen) && choose_rewrite(context, options, &build->rewrite);
+    return chosen ? build : NULL;
+}
+
+const char *output_name(Context *context, const Graph *graph, int index) {
+    const char *name = graph->outputs[index].name;
+    return name ? name : arena_format(context, "output%d", index);
+}
+
+void build_progress(const Build *build, const char *activity, int64_t done, int64_t total) {
+    if (build->options->progress) build->options->progress(build->options->progress_user, activity, done, total);
+}

@@ -1,0 +1,37 @@
+/* build.h - one model on its way through the passes.
+ * Passes change nothing that they read. To try other options, copy a Build that has reached STAGE_FOLD, give the copy
+ * a child context, and take it further. */
+#ifndef AMPC_DRIVER_BUILD_H
+#define AMPC_DRIVER_BUILD_H
+
+#include "amp/rewrite.h"
+#include "codegen/codegen.h"
+#include "driver/options.h"
+
+typedef enum { STAGE_START, STAGE_READ, STAGE_POLICY, STAGE_FOLD, STAGE_REWRITE, STAGE_CODE } Stage;
+
+typedef struct {
+    Context *context;
+    const Options *options;
+    RewriteOptions rewrite;
+    CodegenOptions codegen;
+
+    Stage stage;
+    const Graph *source; /* as read */
+    const Graph *graph;  /* after the latest pass */
+    const Compiled *compiled;
+} Build;
+
+/* Resolves the target and reads the policy. NULL after a diagnostic. */
+Build *build_start(Context *context, const Options *options);
+
+/* Runs the passes that remain, up to and including `last`. */
+bool build_until(Build *build, Stage last);
+
+/* Tells the library's user, who may draw a bar. */
+void build_progress(const Build *build, const char *activity, int64_t done, int64_t total);
+
+/* The model's name for an output, else `output0`, `output1`... */
+const char *output_name(Context *context, const Graph *graph, int index);
+
+#endif

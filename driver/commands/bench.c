@@ -1,0 +1,169 @@
+/* bench.c - `ampc bench`: the time of one call, and of each kernel in it.
+ * Whole calls are timed apart from their steps, whose clock readings would slow a small model. Of several times the
+ * least counts, since whatever else the machine does can only add to it. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "driver/commands/command.h"
+#include "driver/runner.h"
+#include "ir/operator.h"
+#include "support/json.h"
+#include "support/name_table.h"
+#include "support/text.h"
+
+enum { BUDGET_MS = 1000, LEAST_CALLS = 3, MOST_CALLS = 100000 };
+
+/* The steps of one operator: a layer that runs a few rows at a time has many. */
+typedef struct {
+    const StepFacts *largest; /* the step with the most work */
+    int steps;
+    int64_t macs;
+    double least_ms, latest_ms;
+} Kernel;
+
+typedef struct {
+    const Runner *runner;
+    int calls;
+    double least_ms, median_ms;
+    Kernel *kernels;
+    int kernel_count;
+    int *kernel_of_step;
+    int next_step;
+} Timing;
+
+static double now_ms(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec * 1e3 + (double)time.tv_nsec / 1e6;
+}
+
+static int compare_times(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static void time_calls(Context *context, Timing *timing, int repeats) {
+    int most = repeats ? repeats : MOST_CALLS;
+    double *times = NEW_ARRAY(context, double, most);
+    runner_call(timing->runner); /* touches the weights and the workspace */
+    for (double spent = 0; timing->calls < most && (repeats || timing->calls < LEAST_CALLS || spent < BUDGET_MS);) {
+        double start = now_ms();
+        runner_call(timing->runner);
+        spent += times[timing->calls++] = now_ms() - start;
+    }
+    qsort(times, (size_t)timing->calls, sizeof *times, compare_times);
+    timing->least_ms = times[0];
+    timing->median_ms = times[timing->calls / 2];
+}
+
+static const char *operator_id(const Node *node) {
+    return node->origin.id ? node->origin.id : "";
+}
+
+static const char *operator_name(const Node *node) {
+    return node->op ? node->op->name : "copy";
+}
+
+static void group_steps(const Build *build, Timing *timing) {
+    const Compiled *compiled = build->compiled;
+    NameTable by_id = {.context = build->context};
+    timing->kernels = NEW_ARRAY(build->context, Kernel, compiled->step_count);
+    timing->kernel_of_step = NEW_ARRAY(build->context, int, compiled->step_count);
+    for (int i = 0; i < compiled->step_count; i++) {
+        const StepFacts *step = &compiled->steps[i];
+        NameEntry *entry = name_table_enter(&by_id, operator_id(step->node), strlen(operator_id(step->node)));
+        Kernel *kernel = entry->value = entry->value ? entry->value : &timing->kernels[timing->kernel_count++];
+        if (!kernel->steps++ || step->macs > kernel->largest->macs) kernel->largest = step;
+        kernel->macs += step->macs;
+        kernel->least_ms = INFINITY;
+        timing->kernel_of_step[i] = (int)(kernel - timing->kernels);
+    }
+}
+
+static void time_step(void *opaque_timing, void (*task)(void *, int), void *argument, int count) {
+    Timing *timing = opaque_timing;
+    double start = now_ms();
+    ampc_pool_for(timing->runner->pool, task, argument, count);
+    timing->kernels[timing->kernel_of_step[timing->next_step++]].latest_ms += now_ms() - start;
+}
+
+static void time_kernels(Timing *timing) {
+    for (int call = 0; call <= timing->calls / 2; call++) {
+        timing->next_step = 0;
+        timing->runner->entry(timing->runner->pointers, time_step, timing);
+        for (Kernel *kernel = timing->kernels; kernel < timing->kernels + timing->kernel_count; kernel++) {
+            kernel->least_ms = fmin(kernel->least_ms, kernel->latest_ms);
+            kernel->latest_ms = 0;
+        }
+    }
+}
+
+static double gflops(int64_t macs, double ms) {
+    return ms > 0 ? 2e-6 * (double)macs / ms : 0;
+}
+
+static Bytes print_json(const Build *build, const Timing *timing) {
+    Context *context = build->context;
+    cJSON *root = json_document(context);
+    json_add_text(context, root, "target", build->codegen.target->description);
+    json_add_text(context, root, "precision", precision_name(build->rewrite.narrow));
+    json_add_integer(root, "threads", build->codegen.threads ? build->codegen.threads : 1);
+    json_add_integer(root, "calls", timing->calls);
+    cJSON_AddNumberToObject(root, "least_ms", timing->least_ms);
+    cJSON_AddNumberToObject(root, "median_ms", timing->median_ms);
+    json_add_integer(root, "macs", build->compiled->macs);
+    cJSON_AddNumberToObject(root, "gflops", gflops(build->compiled->macs, timing->least_ms));
+    cJSON *kernels = cJSON_AddArrayToObject(root, "kernels");
+    for (const Kernel *kernel = timing->kernels; kernel < timing->kernels + timing->kernel_count; kernel++) {
+        const Node *node = kernel->largest->node;
+        cJSON *row = json_add_row(kernels);
+        json_add_text(context, row, "id", node->origin.id);
+        json_add_integer(row, "line", node->origin.span.line);
+        json_add_text(context, row, "op", operator_name(node));
+        json_add_text(context, row, "description", kernel->largest->description);
+        json_add_integer(row, "steps", kernel->steps);
+        json_add_integer(row, "macs", kernel->macs);
+        cJSON_AddNumberToObject(row, "least_ms", kernel->least_ms);
+        cJSON_AddNumberToObject(row, "gflops", gflops(kernel->macs, kernel->least_ms));
+    }
+    return json_print(context, root);
+}
+
+static Bytes print_table(const Build *build, const Timing *timing) {
+    Context *context = build->context;
+    Text text = {.context = context};
+    double total_ms = 0;
+    for (int i = 0; i < timing->kernel_count; i++) total_ms += timing->kernels[i].least_ms;
+    text_format(&text, "%10s %6s %8s  %-32s %s\n", "ms", "share", "GFLOP/s", "operator", "kernel");
+    for (const Kernel *kernel = timing->kernels; kernel < timing->kernels + timing->kernel_count; kernel++) {
+        const Node *node = kernel->largest->node;
+        const char *rate = kernel->macs ? arena_format(context, "%.1f", gflops(kernel->macs, kernel->least_ms)) : "";
+        const char *name = arena_format(context, "%s %s", operator_id(node), operator_name(node));
+        text_format(&text, "%10.4f %5.1f%% %8s  %-32s %s\n", kernel->least_ms, 100 * kernel->least_ms / total_ms, rate,
+                    printable(context, name), kernel->largest->description);
+    }
+    text_format(&text, "\n%.4g ms a call (least of %d; median %.4g), %.1f GFLOP/s: %s, %s, %d thread%s\n",
+                timing->least_ms, timing->calls, timing->median_ms, gflops(build->compiled->macs, timing->least_ms),
+                build->codegen.target->description, precision_name(build->rewrite.narrow),
+                build->codegen.threads ? build->codegen.threads : 1, build->codegen.threads > 1 ? "s" : "");
+    return text_bytes(&text);
+}
+
+static bool perform(Build *build, Bytes *output) {
+    Context *context = build->context;
+    const Options *options = build->options;
+    if (!build_until(build, STAGE_REWRITE)) return false;
+    const Samples *samples = options->inputs.count ? samples_load(context, &options->inputs, build->graph)
+                                                   : samples_random(context, build->graph, 1);
+    Timing timing = {.runner = samples ? runner_create(build) : NULL};
+    if (!timing.runner) return false;
+    runner_load(timing.runner, samples, 0);
+    time_calls(context, &timing, options->repeats);
+    group_steps(build, &timing);
+    time_kernels(&timing);
+    *output = options->json ? print_json(build, &timing) : print_table(build, &timing);
+    return true;
+}
+
+const Command bench_command = {{"bench", "MODEL [--json]", "Time one call, and each kernel in it"}, NULL, perform};

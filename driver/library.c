@@ -1,0 +1,223 @@
+/* library.c - the entry points of ampc.h.
+ * Each does its work inside guarded(), which sets the C locale for this thread, catches the jump that a failed
+ * allocation makes, and publishes the diagnostics. Every build has a context of its own, which the next replaces, so
+ * an Ampc that compiles many times does not grow. */
+#include "driver/ampc.h"
+
+#include <locale.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "driver/outputs.h"
+#include "driver/report/report.h"
+#include "driver/stub.h"
+
+struct Ampc {
+    jmp_buf out_of_memory;
+    locale_t locale;
+    Context *settings; /* holds the options; the parent of the other two */
+    Context *work, *messages;
+    Options options;
+
+    Build *build; /* the latest, if it succeeded */
+    Bytes results[AMPC_SUMMARY + 1];
+
+    const AmpcDiagnostic *diagnostics;
+    int diagnostic_count;
+};
+
+/* The arguments of whichever entry point was called. */
+typedef struct {
+    const char *name, *value;
+    Bytes contents;
+    AmpcResult result;
+} Request;
+
+typedef AmpcStatus (*Action)(Ampc *ampc, const Request *request);
+
+static void renew(Ampc *ampc, Context **context) {
+    context_destroy(*context);
+    *context = context_create(ampc->settings);
+    if (!*context) context_out_of_memory(ampc->settings);
+}
+
+static void forget_build(Ampc *ampc) {
+    context_destroy(ampc->work);
+    ampc->work = NULL;
+    ampc->build = NULL;
+    memset(ampc->results, 0, sizeof ampc->results);
+}
+
+/* Moves the diagnostics out of the context that recorded them. */
+static void publish(Ampc *ampc, Context *from) {
+    static const AmpcSeverity severities[] = {[SEVERITY_NOTE] = AMPC_SEVERITY_NOTE,
+                                              [SEVERITY_WARNING] = AMPC_SEVERITY_WARNING,
+                                              [SEVERITY_ERROR] = AMPC_SEVERITY_ERROR};
+    renew(ampc, &ampc->messages);
+    Context *context = ampc->messages;
+    context->source = from->source;
+    diagnostics_adopt(context, from);
+    from->diagnostics = from->last_diagnostic = NULL;
+
+    AmpcDiagnostic *published = NULL;
+    int count = 0;
+    for (const Diagnostic *each = context->diagnostics; each; each = each->next) {
+        const char *node = each->span.name && *each->span.name ? each->span.name : NULL;
+        APPEND(context, published, count,
+               (AmpcDiagnostic){severities[each->severity], each->span.line, span_column(context, each->span), node,
+                                each->message, diagnostic_render(context, each)});
+    }
+    ampc->diagnostics = published;
+    ampc->diagnostic_count = count;
+}
+
+static AmpcStatus catch_jump(Ampc *ampc, Action action, const Request *request) {
+    static const AmpcDiagnostic shortage = {AMPC_SEVERITY_ERROR, .message = "out of memory",
+                                            .text = "ampc: error: out of memory\n"};
+    if (setjmp(ampc->out_of_memory) == 0) return action(ampc, request);
+    ampc->diagnostics = &shortage;
+    ampc->diagnostic_count = 1;
+    return AMPC_OUT_OF_MEMORY;
+}
+
+static AmpcStatus guarded(Ampc *ampc, Action action, Request request) {
+    locale_t callers = uselocale(ampc->locale);
+    AmpcStatus status = catch_jump(ampc, action, &request);
+    uselocale(callers);
+    return status;
+}
+
+const char *ampc_version(void) {
+    return AMPC_VERSION;
+}
+
+Ampc *ampc_create(void) {
+    Ampc *ampc = calloc(1, sizeof *ampc);
+    if (!ampc) return NULL;
+    ampc->locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    ampc->settings = context_create(NULL);
+    if (!ampc->locale || !ampc->settings) {
+        ampc_destroy(ampc);
+        return NULL;
+    }
+    ampc->settings->out_of_memory = &ampc->out_of_memory;
+    return ampc;
+}
+
+void ampc_destroy(Ampc *ampc) {
+    if (!ampc) return;
+    context_destroy(ampc->settings);
+    if (ampc->locale) freelocale(ampc->locale);
+    free(ampc);
+}
+
+static AmpcStatus settle(Ampc *ampc, bool accepted) {
+    publish(ampc, ampc->settings);
+    return accepted ? AMPC_OK : AMPC_BAD_USAGE;
+}
+
+static AmpcStatus choose_model(Ampc *ampc, const Request *request) {
+    ampc->options.model = arena_string(ampc->settings, request->name, strlen(request->name));
+    return settle(ampc, true);
+}
+
+static AmpcStatus provide_file(Ampc *ampc, const Request *request) {
+    Context *context = ampc->settings;
+    MemoryFile *file = NEW(context, MemoryFile);
+    file->path = arena_string(context, request->name, strlen(request->name));
+    file->contents =
+        (Bytes){arena_copy(context, request->contents.data, request->contents.size), request->contents.size};
+    file->next = context->memory_files;
+    context->memory_files = file;
+    return settle(ampc, true);
+}
+
+static AmpcStatus set_option(Ampc *ampc, const Request *request) {
+    return settle(ampc, options_set(ampc->settings, &ampc->options, request->name, request->value));
+}
+
+AmpcStatus ampc_load_file(Ampc *ampc, const char *path) {
+    return guarded(ampc, choose_model, (Request){path});
+}
+
+AmpcStatus ampc_provide_file(Ampc *ampc, const char *path, const void *data, size_t size) {
+    return guarded(ampc, provide_file, (Request){path, .contents = {data, size}});
+}
+
+AmpcStatus ampc_load_memory(Ampc *ampc, const char *name, const void *data, size_t size) {
+    AmpcStatus status = ampc_provide_file(ampc, name, data, size);
+    return status == AMPC_OK ? ampc_load_file(ampc, name) : status;
+}
+
+AmpcStatus ampc_set_option(Ampc *ampc, const char *name, const char *value) {
+    return guarded(ampc, set_option, (Request){name, value});
+}
+
+void ampc_on_progress(Ampc *ampc, AmpcProgress progress, void *user) {
+    ampc->options.progress = progress;
+    ampc->options.progress_user = user;
+}
+
+static AmpcStatus perform(Ampc *ampc, const char *name, bool to_files) {
+    Context *context = ampc->work;
+    const Options *options = arena_copy(context, &ampc->options, sizeof ampc->options); /* results outlast changes */
+    const Command *command = command_named(context, name);
+    if (!command || !options_check(context, options, name)) return AMPC_BAD_USAGE;
+    if (to_files &&
+        ((command->check && !command->check(context, options)) || !outputs_check(context, command, options)))
+        return AMPC_BAD_USAGE;
+
+    Bytes output;
+    Build *build = build_start(context, options);
+    if (!build || !command->perform(build, &output) || (to_files && !outputs_write(build, command, output)))
+        return AMPC_ERROR;
+    ampc->build = build;
+    ampc->results[AMPC_OUTPUT] = output;
+    return AMPC_OK;
+}
+
+static AmpcStatus perform_anew(Ampc *ampc, const char *name, bool to_files) {
+    forget_build(ampc);
+    renew(ampc, &ampc->work);
+    AmpcStatus status = perform(ampc, name, to_files);
+    publish(ampc, ampc->work);
+    return status;
+}
+
+static AmpcStatus compile(Ampc *ampc, const Request *request) {
+    return perform_anew(ampc, request->name, false);
+}
+
+static AmpcStatus execute(Ampc *ampc, const Request *request) {
+    return perform_anew(ampc, request->name, true);
+}
+
+AmpcStatus ampc_compile(Ampc *ampc) {
+    return guarded(ampc, compile, (Request){compile_command.usage.name});
+}
+
+AmpcStatus ampc_execute(Ampc *ampc, const char *command) {
+    return guarded(ampc, execute, (Request){command});
+}
+
+static AmpcStatus print_result(Ampc *ampc, const Request *request) {
+    static Bytes (*const printers[])(const Build *) = {[AMPC_HEADER] = stub_print,
+                                                       [AMPC_REPORT_JSON] = report_json,
+                                                       [AMPC_REPORT_HTML] = report_html,
+                                                       [AMPC_SUMMARY] = report_summary};
+    if (ampc->build->compiled) ampc->results[request->result] = printers[request->result](ampc->build);
+    return AMPC_OK;
+}
+
+const void *ampc_result(Ampc *ampc, AmpcResult result, size_t *size) {
+    bool possible = ampc->build && (unsigned)result < COUNT(ampc->results);
+    if (possible && result != AMPC_OUTPUT && !ampc->results[result].data)
+        guarded(ampc, print_result, (Request){.result = result});
+    Bytes bytes = possible ? ampc->results[result] : (Bytes){0};
+    if (size) *size = bytes.size;
+    return bytes.data;
+}
+
+const AmpcDiagnostic *ampc_diagnostic(const Ampc *ampc, int index) {
+    return index >= 0 && index < ampc->diagnostic_count ? &ampc->diagnostics[index] : NULL;
+}

@@ -1,0 +1,234 @@
+/* options.c - the table of options, which the library, the command line and --help all read. */
+#include "driver/options.h"
+
+#include <assert.h>
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "driver/identifier.h"
+#include "support/file.h"
+
+enum { MAX_THREADS = 256, MAX_REPEATS = 1000000 };
+
+typedef struct Option {
+    AmpcUsage usage;
+    bool (*parse)(Context *context, const struct Option *option, const char *value, void *field);
+    size_t offset;
+    const char *commands; /* that take it; NULL for all */
+    int most;             /* of a count */
+} Option;
+
+static bool refuse(Context *context, const Option *option, const char *value, const char *wanted) {
+    return diagnose_error(context, NOWHERE, "--%s takes %s, not '%s'", option->usage.name, wanted, value);
+}
+
+/* The place of a word in "a|b|c", from 1; 0 if it is not there. */
+static int place_in(const char *words, const char *word) {
+    for (int place = 1;; place++) {
+        size_t length = strcspn(words, "|");
+        if (length == strlen(word) && strncmp(words, word, length) == 0) return place;
+        if (!words[length]) return 0;
+        words += length + 1;
+    }
+}
+
+static bool parse_switch(Context *context, const Option *option, const char *value, void *field) {
+    (void)context, (void)option, (void)value;
+    *(bool *)field = true;
+    return true;
+}
+
+static bool parse_string(Context *context, const Option *option, const char *value, void *field) {
+    (void)option;
+    *(const char **)field = arena_string(context, value, strlen(value));
+    return true;
+}
+
+static bool parse_strings(Context *context, const Option *option, const char *value, void *field) {
+    (void)option;
+    Strings *strings = field;
+    APPEND(context, strings->items, strings->count, arena_string(context, value, strlen(value)));
+    return true;
+}
+
+static bool parse_choice(Context *context, const Option *option, const char *value, void *field) {
+    int place = place_in(option->usage.arguments, value);
+    if (!place) return refuse(context, option, value, option->usage.arguments);
+    *(int *)field = place;
+    return true;
+}
+
+static bool parse_word(Context *context, const Option *option, const char *value, void *field) {
+    return parse_choice(context, option, value, &(int){0}) && parse_string(context, option, value, field);
+}
+
+static bool parse_prefix(Context *context, const Option *option, const char *value, void *field) {
+    if (strcmp(identifier_from(context, value), value) != 0) return refuse(context, option, value, "a C identifier");
+    return parse_string(context, option, value, field);
+}
+
+static bool parse_report(Context *context, const Option *option, const char *value, void *field) {
+    if (!path_has_extension(value, ".json") && !path_has_extension(value, ".html") && !path_is_stream(value))
+        return refuse(context, option, value, "a .json or .html file");
+    return parse_string(context, option, value, field);
+}
+
+static bool parse_count(Context *context, const Option *option, const char *value, void *field) {
+    char *end;
+    long count = strtol(value, &end, 10);
+    if (*end || count < 1 || count > option->most)
+        return refuse(context, option, value, arena_format(context, "a number from 1 to %d", option->most));
+    *(int *)field = (int)count;
+    return true;
+}
+
+static bool parse_size(Context *context, const Option *option, const char *value, void *field) {
+    static const char units[] = "KMG";
+    char *end;
+    double size = strtod(value, &end);
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    if (unit) size = ldexp(size, 10 * (int)(unit - units + 1));
+    const char *rest = unit ? end + 1 : end;
+    bool ends_well = !*rest || strcasecmp(rest, "B") == 0 || (unit && strcasecmp(rest, "iB") == 0);
+    if (!ends_well || !(size >= 1 && size < 0x1p62))
+        return refuse(context, option, value, "a positive size such as 65536, 64K or 1.5M");
+    *(int64_t *)field = (int64_t)size;
+    return true;
+}
+
+static bool parse_extents(const char *text, Type *type) {
+    for (char *end; *text; text = end + (*end == ',')) {
+        if (type->rank == MAX_SOURCE_RANK) return false;
+        int64_t extent = strtoll(text, &end, 10);
+        if (extent < 1 || (*end && *end != ',')) return false;
+        type->shape[type->rank++] = extent;
+    }
+    return true;
+}
+
+static bool parse_shape(Context *context, const Option *option, const char *value, void *field) {
+    const char *equals = strrchr(value, '=');
+    ShapeBinding shape = {0};
+    if (!equals || equals == value || !parse_extents(equals + 1, &shape.type))
+        return refuse(
+            context, option, value,
+            arena_format(context, "a name and up to %d positive extents, as in x=1,3,224,224", MAX_SOURCE_RANK));
+    shape.name = arena_string(context, value, (size_t)(equals - value));
+    Shapes *shapes = field;
+    for (int i = 0; i < shapes->count; i++) {
+        if (strcmp(shapes->items[i].name, shape.name) != 0) continue;
+        shapes->items[i] = shape;
+        return true;
+    }
+    APPEND(context, shapes->items, shapes->count, shape);
+    return true;
+}
+
+#define FIELD(name) offsetof(Options, name)
+
+// clang-format off
+static const Option table[] = {
+    {{"output", "FILE", "Where the result goes; - is standard output"},
+     parse_string, FIELD(output)},
+    {{"weights", "FILE", "Bind parameters from a .safetensors, .npz or .params file (repeatable)"},
+     parse_strings, FIELD(weights)},
+    {{"shape", "NAME=1,3,8,8", "Fix an input's unknown dimensions (repeatable)"},
+     parse_shape, FIELD(shapes)},
+    {{"input", "[NAME=]FILE", "Samples in a .npy, .npz or .safetensors file (repeatable)"},
+     parse_strings, FIELD(inputs)},
+
+    {{"precision", "bf16|fp16|fp32", "The 16-bit type, bf16 by default; fp32 turns the rewrite off"},
+     parse_choice, FIELD(precision)},
+    {{"out-dtype", "fp32", "Convolutions and matrix products give float32 results"},
+     parse_choice, FIELD(out_dtype)},
+    {{"weights-only", NULL, "Store weights in 16 bits and keep activations in float32"},
+     parse_switch, FIELD(weights_only)},
+    {{"narrow-io", NULL, "Give float32 inputs and outputs the 16-bit type"},
+     parse_switch, FIELD(narrow_io)},
+    {{"policy", "FILE", "Precision classes by operator and by node, as JSON"},
+     parse_string, FIELD(policy)},
+
+    {{"target", "TRIPLE", "The architecture and system; this machine's by default"},
+     parse_string, FIELD(triple)},
+    {{"cpu", "NAME", "The processor, such as haswell, cortex-a72 or cortex-m4"},
+     parse_string, FIELD(cpu)},
+    {{"features", "+A,-B", "Turn features of the processor on and off"},
+     parse_string, FIELD(features)},
+    {{"float-abi", "hard|softfp|soft", "The floating-point ABI of a microcontroller"},
+     parse_word, FIELD(float_abi)},
+    {{"imitate", "CPU", "Use another processor's kernels, in this one's instructions, to test them"},
+     parse_string, FIELD(imitate)},
+    {{"threads", "N", "Also emit PREFIX_run_parallel, split for N workers"},
+     parse_count, FIELD(threads), .most = MAX_THREADS},
+    {{"convolution", "auto|direct", "Whether 3x3 convolutions may use Winograd's algorithm"},
+     parse_choice, FIELD(convolution)},
+    {{"reproducible", NULL, "Give the same output bits on every target"},
+     parse_switch, FIELD(reproducible)},
+
+    {{"max-ram", "SIZE", "Fit workspace, stack, inputs and outputs in SIZE, such as 64K, or fail"},
+     parse_size, FIELD(max_ram)},
+    {{"max-flash", "SIZE", "Fit code and weights in SIZE, or fail"},
+     parse_size, FIELD(max_flash)},
+
+    {{"name", "PREFIX", "The prefix of the C names; the output's stem by default"},
+     parse_prefix, FIELD(name)},
+    {{"header", "FILE", "Where the C stub goes; the output with .h by default"},
+     parse_string, FIELD(header), "compile"},
+    {{"emit", "obj|asm|llvm|ir|amp", "An object, assembly, LLVM IR, or the graph before or after the rewrite"},
+     parse_choice, FIELD(emit), "compile"},
+    {{"report", "FILE", "Write sizes, precisions and the memory plan to a .json or .html file"},
+     parse_report, FIELD(report)},
+    {{"depfile", "FILE", "List every file read, for Make or Ninja"},
+     parse_string, FIELD(depfile)},
+    {{"json", NULL, "Print JSON in place of a table"},
+     parse_switch, FIELD(json), "bench"},
+    {{"repeats", "N", "Time N calls; by default, as many as fit in a second"},
+     parse_count, FIELD(repeats), "bench", MAX_REPEATS},
+};
+// clang-format on
+
+static_assert(COUNT(table) <= 64, "Options.given has a bit for each row");
+
+const AmpcUsage *ampc_option(int index) {
+    return index >= 0 && index < COUNT(table) ? &table[index].usage : NULL;
+}
+
+static bool refuse_unknown(Context *context, const char *name) {
+    Suggestion suggestion = {.wrong = name};
+    for (int i = 0; i < COUNT(table); i++) suggestion_offer(&suggestion, table[i].usage.name);
+    if (!suggestion.best) return diagnose_error(context, NOWHERE, "unknown option '--%s'", name);
+    return diagnose_error(context, NOWHERE, "unknown option '--%s'; did you mean '--%s'?", name, suggestion.best);
+}
+
+bool options_set(Context *context, Options *options, const char *name, const char *value) {
+    int row = 0;
+    while (row < COUNT(table) && strcmp(table[row].usage.name, name) != 0) row++;
+    if (row == COUNT(table)) return refuse_unknown(context, name);
+    const Option *option = &table[row];
+    if (!option->usage.arguments && value) return refuse(context, option, value, "no value");
+    /* A build system may well pass an empty list of features. */
+    if (option->usage.arguments && (!value || (!*value && option->offset != FIELD(features))))
+        return diagnose_error(context, NOWHERE, "--%s needs a value: %s", name, option->usage.arguments);
+    if (!option->parse(context, option, value, (char *)options + option->offset)) return false;
+    options->given |= UINT64_C(1) << row;
+    return true;
+}
+
+bool options_check(Context *context, const Options *options, const char *command) {
+    if (!options->model) return diagnose_error(context, NOWHERE, "no model was given");
+    for (int i = 0; i < COUNT(table); i++)
+        if ((options->given >> i & 1) && table[i].commands && !place_in(table[i].commands, command))
+            return diagnose_error(context, NOWHERE, "--%s is an option of %s, not of %s", table[i].usage.name,
+                                  table[i].commands, command);
+    if (options->precision == PRECISION_FP32 && (options->weights_only || options->narrow_io))
+        return diagnose_error(context, NOWHERE, "--%s needs a 16-bit type, but --precision is fp32",
+                              options->weights_only ? "weights-only" : "narrow-io");
+    return true;
+}
+
+const char *precision_name(Dtype dtype) {
+    return dtype == DTYPE_BFLOAT16 ? "bf16" : dtype == DTYPE_FLOAT16 ? "fp16" : "fp32";
+}

@@ -1,0 +1,55 @@
+/* options.h - what the user asked for. An option is a field here and a row in options.c. */
+#ifndef AMPC_DRIVER_OPTIONS_H
+#define AMPC_DRIVER_OPTIONS_H
+
+#include "driver/ampc.h"
+#include "frontend/bindings.h"
+
+typedef struct {
+    const char **items;
+    int count;
+} Strings;
+
+typedef struct {
+    ShapeBinding *items;
+    int count;
+} Shapes;
+
+/* A choice holds the place of its word in the option's row, from 1, and 0 if it was not given. */
+enum { PRECISION_BF16 = 1, PRECISION_FP16, PRECISION_FP32 };
+enum { EMIT_OBJECT = 1, EMIT_ASSEMBLY, EMIT_LLVM, EMIT_IR, EMIT_AMP };
+enum { CONVOLUTION_AUTO = 1, CONVOLUTION_DIRECT };
+
+/* Zero and NULL stand for what was not given. */
+typedef struct {
+    const char *model;
+    Strings weights, inputs;
+    Shapes shapes;
+
+    int precision, out_dtype;
+    bool weights_only, narrow_io;
+    const char *policy;
+
+    const char *triple, *cpu, *features, *float_abi, *imitate;
+    int threads, convolution;
+    bool reproducible;
+    int64_t max_ram, max_flash;
+
+    const char *output, *header, *name, *report, *depfile;
+    int emit, repeats;
+    bool json;
+
+    uint64_t given; /* a bit for each row */
+    AmpcProgress progress;
+    void *progress_user;
+} Options;
+
+bool options_set(Context *context, Options *options, const char *name, const char *value);
+
+/* Refuses options that contradict each other, or that mean nothing to this command. */
+bool options_check(Context *context, const Options *options, const char *command);
+
+/* As --precision spells it. */
+const char *precision_name(Dtype dtype);
+
+#endif

@@ -1,0 +1,219 @@
+/* report.c - gather a build's facts by source operator. Passes replace nodes but keep their ids, so ids join the
+ * source graph, the rewritten graph and the back end's steps. */
+#include "driver/report/report.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "driver/template.h"
+#include "driver/templates.h"
+#include "support/file.h"
+#include "support/json.h"
+#include "support/name_table.h"
+#include "support/text.h"
+
+enum { LONGEST_LINE = 400 };
+
+typedef struct {
+    const Node *source;    /* the first field, if it gives a tuple */
+    const Node *rewritten; /* NULL if it was folded away */
+    int64_t weight_bytes, macs;
+} OperatorFacts;
+
+static OperatorFacts *find_operator(const NameTable *index, const Node *node) {
+    if (!node || node->kind != NODE_CALL || !node->origin.id) return NULL;
+    const NameEntry *entry = name_table_find(index, node->origin.id, strlen(node->origin.id));
+    return entry ? entry->value : NULL;
+}
+
+static NameTable index_operators(Context *context, const Graph *source) {
+    NameTable index = {.context = context};
+    for (int i = 0; i < source->node_count; i++) {
+        const Node *node = source->nodes[i];
+        if (node->kind != NODE_CALL) continue;
+        NameEntry *entry = name_table_enter(&index, node->origin.id, strlen(node->origin.id));
+        if (!entry->value) entry->value = arena_copy(context, &(OperatorFacts){node}, sizeof(OperatorFacts));
+    }
+    return index;
+}
+
+static NameTable gather_operators(const Build *build) {
+    NameTable index = index_operators(build->context, build->source);
+    const Compiled *compiled = build->compiled;
+    OperatorFacts *facts;
+    for (int i = 0; i < build->graph->node_count; i++) {
+        const Node *node = build->graph->nodes[i];
+        if (node->reason && (facts = find_operator(&index, node)) && !facts->rewritten) facts->rewritten = node;
+    }
+    for (int i = 0; i < compiled->weight_count; i++)
+        if ((facts = find_operator(&index, compiled->weights[i].node)))
+            facts->weight_bytes += compiled->weights[i].bytes;
+    for (int i = 0; i < compiled->step_count; i++)
+        if ((facts = find_operator(&index, compiled->steps[i].node))) facts->macs += compiled->steps[i].macs;
+    return index;
+}
+
+static cJSON *add_row_for(Context *context, cJSON *array, const Node *node) {
+    cJSON *row = json_add_row(array);
+    json_add_text(context, row, "id", node ? node->origin.id : NULL);
+    return row;
+}
+
+static void add_type(Context *context, cJSON *row, const Type *type) {
+    json_add_text(context, row, "dtype", dtypes[type->dtype].name);
+    cJSON *shape = cJSON_AddArrayToObject(row, "shape");
+    for (int i = 0; shape && i < type->rank; i++)
+        cJSON_AddItemToArray(shape, cJSON_CreateNumber((double)type->shape[i]));
+}
+
+static void add_operators(const Build *build, cJSON *root) {
+    Context *context = build->context;
+    NameTable index = gather_operators(build);
+    cJSON *rows = cJSON_AddArrayToObject(root, "ops");
+    for (int i = 0; i < build->source->node_count; i++) {
+        const Node *node = build->source->nodes[i];
+        const OperatorFacts *facts = find_operator(&index, node);
+        if (!facts || facts->source != node) continue;
+        cJSON *row = add_row_for(context, rows, node);
+        json_add_integer(row, "line", node->origin.span.line);
+        json_add_text(context, row, "op", node->op->name);
+        add_type(context, row, facts->rewritten ? &facts->rewritten->type : &node->type);
+        json_add_text(context, row, "reason", facts->rewritten ? facts->rewritten->reason : "computed at compile time");
+        cJSON_AddBoolToObject(row, "folded", !facts->rewritten);
+        json_add_integer(row, "weight_bytes", facts->weight_bytes);
+        json_add_integer(row, "macs", facts->macs);
+    }
+}
+
+static void add_port(Context *context, cJSON *array, const char *name, const Type *type) {
+    cJSON *row = json_add_row(array);
+    json_add_text(context, row, "name", name);
+    add_type(context, row, type);
+    json_add_integer(row, "bytes", type_bytes(type));
+}
+
+static void add_interface(Context *context, cJSON *root, const Graph *graph) {
+    cJSON *inputs = cJSON_AddArrayToObject(root, "inputs"), *outputs = cJSON_AddArrayToObject(root, "outputs");
+    for (int i = 0; i < graph->input_count; i++)
+        add_port(context, inputs, graph->inputs[i]->origin.id, &graph->inputs[i]->type);
+    for (int i = 0; i < graph->output_count; i++)
+        add_port(context, outputs, output_name(context, graph, i), &graph->outputs[i].node->type);
+}
+
+static void add_plan(Context *context, cJSON *root, const Compiled *compiled) {
+    cJSON *steps = cJSON_AddArrayToObject(root, "steps");
+    for (const StepFacts *step = compiled->steps; step < compiled->steps + compiled->step_count; step++) {
+        cJSON *row = add_row_for(context, steps, step->node);
+        json_add_text(context, row, "description", step->description);
+        json_add_integer(row, "macs", step->macs);
+        cJSON_AddBoolToObject(row, "winograd", step->winograd);
+    }
+    cJSON *buffers = cJSON_AddArrayToObject(root, "buffers");
+    for (int i = 0; i < compiled->buffer_count; i++) {
+        const BufferFacts *buffer = &compiled->buffers[i];
+        cJSON *row = add_row_for(context, buffers, buffer->node);
+        json_add_text(context, row, "role", buffer->role);
+        json_add_integer(row, "offset", buffer->offset);
+        json_add_integer(row, "bytes", buffer->bytes);
+        json_add_integer(row, "first_step", buffer->first_step);
+        json_add_integer(row, "last_step", buffer->last_step);
+    }
+    cJSON *weights = cJSON_AddArrayToObject(root, "weights");
+    for (int i = 0; i < compiled->weight_count; i++) {
+        const WeightFacts *weight = &compiled->weights[i];
+        cJSON *row = add_row_for(context, weights, weight->node);
+        json_add_text(context, row, "dtype", dtypes[weight->dtype].name);
+        json_add_integer(row, "elements", weight->elements);
+        json_add_integer(row, "bytes", weight->bytes);
+    }
+}
+
+/* The model's text up to its metadata, with long lines cut short. Empty for a binary model. */
+static void add_source(Context *context, cJSON *root) {
+    static const char metadata[] = "#[metadata]";
+    cJSON *lines = cJSON_AddArrayToObject(root, "source");
+    Bytes rest = context->source.text;
+    while (lines && rest.size) {
+        const uint8_t *end = memchr(rest.data, '\n', rest.size);
+        size_t length = end ? (size_t)(end - rest.data) : rest.size, taken = length + (end != NULL);
+        char *line = arena_string(context, (const char *)rest.data, length < LONGEST_LINE ? length : LONGEST_LINE);
+        if (strncmp(line, metadata, strlen(metadata)) == 0) break;
+        for (char *blank = line; (blank = strpbrk(blank, "\t\r"));) *blank = ' ';
+        const char *shown = arena_format(context, "%s%s", printable(context, line), length > LONGEST_LINE ? "..." : "");
+        cJSON_AddItemToArray(lines, cJSON_CreateString(shown));
+        rest = (Bytes){rest.data + taken, rest.size - taken};
+    }
+}
+
+static int64_t ram_bytes(const Compiled *compiled) {
+    return compiled->workspace_bytes + compiled->stack_bytes + compiled->io_bytes;
+}
+
+static int64_t flash_bytes(const Compiled *compiled) {
+    return compiled->code_bytes + compiled->weight_bytes;
+}
+
+static void add_totals(const Build *build, cJSON *root) {
+    const Compiled *compiled = build->compiled;
+    json_add_integer(root, "workspace_bytes", compiled->workspace_bytes);
+    json_add_integer(root, "stack_bytes", compiled->stack_bytes);
+    json_add_integer(root, "io_bytes", compiled->io_bytes);
+    json_add_integer(root, "ram_bytes", ram_bytes(compiled));
+    json_add_integer(root, "weight_bytes", compiled->weight_bytes);
+    json_add_integer(root, "code_bytes", compiled->code_bytes);
+    json_add_integer(root, "flash_bytes", flash_bytes(compiled));
+    json_add_integer(root, "macs", compiled->macs);
+    cJSON *budgets = cJSON_AddObjectToObject(root, "budgets");
+    if (build->codegen.max_ram) json_add_integer(budgets, "ram_bytes", build->codegen.max_ram);
+    if (build->codegen.max_flash) json_add_integer(budgets, "flash_bytes", build->codegen.max_flash);
+}
+
+static void add_settings(const Build *build, cJSON *root) {
+    Context *context = build->context;
+    const Target *target = build->codegen.target;
+    json_add_text(context, root, "model", path_base_name(context->source.path));
+    json_add_text(context, root, "precision", precision_name(build->rewrite.narrow));
+    cJSON *machine = cJSON_AddObjectToObject(root, "target");
+    json_add_text(context, machine, "description", target->description);
+    json_add_text(context, machine, "triple", target->triple);
+    json_add_text(context, machine, "cpu", target->cpu);
+    json_add_text(context, machine, "features", target->features);
+}
+
+Bytes report_json(const Build *build) {
+    Context *context = build->context;
+    cJSON *root = json_document(context);
+    add_settings(build, root);
+    add_totals(build, root);
+    add_interface(context, root, build->graph);
+    add_operators(build, root);
+    add_plan(context, root, build->compiled);
+    add_source(context, root);
+    return json_print(context, root);
+}
+
+Bytes report_html(const Build *build) {
+    Bytes json = report_json(build);
+    /* In JSON a < can only be inside a string. Without one, nothing can end the element that holds the data. */
+    Text data = {.context = build->context};
+    for (const char *at = (const char *)json.data; *at; at++) {
+        if (*at == '<')
+            text_format(&data, "\\u003c");
+        else if (*at != '\t')
+            text_append(&data, at, 1);
+    }
+    const Substitution parts[] = {{"style", REPORT_STYLE}, {"script", REPORT_SCRIPT}, {"data", data.data}};
+    return template_fill(build->context, REPORT_TEMPLATE, parts, COUNT(parts));
+}
+
+Bytes report_summary(const Build *build) {
+    const Compiled *compiled = build->compiled;
+    Text text = {.context = build->context};
+    text_format(&text, "%s: %s, %s, ", build->codegen.prefix, build->codegen.target->description,
+                precision_name(build->rewrite.narrow));
+    text_format(&text, "RAM %" PRId64 " bytes (workspace %" PRId64 ", stack %" PRId64 ", I/O %" PRId64 "), ",
+                ram_bytes(compiled), compiled->workspace_bytes, compiled->stack_bytes, compiled->io_bytes);
+    text_format(&text, "flash %" PRId64 " bytes (weights %" PRId64 ", code %" PRId64 ")\n", flash_bytes(compiled),
+                compiled->weight_bytes, compiled->code_bytes);
+    return text_bytes(&text);
+}

@@ -1,0 +1,75 @@
+/* runner.c - load compiled code into this process and call it. */
+#include "driver/runner.h"
+
+#include <assert.h>
+
+#include "codegen/emit/jit.h"
+
+enum { CACHE_LINE = 64 };
+
+static void *allocate_aligned(Context *context, int64_t bytes, size_t alignment) {
+    uint8_t *memory = arena_allocate(context, (size_t)bytes + alignment, 1);
+    return memory + (alignment - (uintptr_t)memory % alignment) % alignment;
+}
+
+static void allocate_buffers(const Build *build, Runner *runner) {
+    Context *context = build->context;
+    const Graph *graph = build->graph;
+    void **next = runner->pointers = NEW_ARRAY(context, void *, graph->input_count + graph->output_count + 1);
+    runner->outputs = NEW_ARRAY(context, const Tensor *, graph->output_count);
+    for (int i = 0; i < graph->input_count; i++)
+        *next++ = allocate_aligned(context, type_bytes(&graph->inputs[i]->type), CACHE_LINE);
+    for (int i = 0; i < graph->output_count; i++) {
+        const Type *type = &graph->outputs[i].node->type;
+        *next = allocate_aligned(context, type_bytes(type), CACHE_LINE);
+        runner->outputs[i] = tensor_wrap(context, *type, *next++);
+    }
+    *next = allocate_aligned(context, build->compiled->workspace_bytes, (size_t)build->codegen.target->alignment);
+}
+
+static void destroy_pool(void *pool) {
+    ampc_pool_destroy(pool);
+}
+
+static bool start_pool(Context *context, int threads, Runner *runner) {
+    runner->pool = ampc_pool_create(threads);
+    if (!runner->pool) return diagnose_error(context, NOWHERE, "cannot start %d threads", threads);
+    context_defer(context, destroy_pool, runner->pool);
+    return true;
+}
+
+Runner *runner_create(Build *build) {
+    assert(build->stage < STAGE_CODE);
+    Context *context = build->context;
+    CodegenOptions *codegen = &build->codegen;
+    if (!codegen->target->runs_here) {
+        diagnose_error(context, NOWHERE, "this machine cannot run code for %s", codegen->target->description);
+        diagnose_note(context, NOWHERE,
+                      "leave out --target, --cpu and --features; with --reproducible the bits are the same");
+        return NULL;
+    }
+    codegen->format = CODE_OBJECT;
+    codegen->generic_entry = true;
+    if (!build_until(build, STAGE_CODE)) return NULL;
+    LoadedFunction entry = jit_load(context, build->compiled->code, arena_format(context, "%s_call", codegen->prefix));
+    if (!entry) return NULL;
+
+    Runner *runner = NEW(context, Runner);
+    runner->graph = build->graph;
+    runner->entry = (int (*)(void *const *, ParallelFor, void *))entry;
+    allocate_buffers(build, runner);
+    return codegen->threads <= 1 || start_pool(context, codegen->threads, runner) ? runner : NULL;
+}
+
+void runner_load(const Runner *runner, const Samples *samples, int64_t sample) {
+    for (int i = 0; i < runner->graph->input_count; i++) {
+        Tensor tensor = samples_at(samples, i, sample);
+        tensor_copy(&tensor, runner->graph->inputs[i]->type.dtype, runner->pointers[i]);
+    }
+}
+
+void runner_call(const Runner *runner) {
+    int status = runner->entry(runner->pointers, runner->pool ? ampc_pool_for : NULL, runner->pool);
+    assert(status == RUN_OK);
+    (void)status;
+}

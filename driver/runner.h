@@ -1,0 +1,28 @@
+/* runner.h - a model compiled for this machine and loaded into this process, with its buffers. */
+#ifndef AMPC_DRIVER_RUNNER_H
+#define AMPC_DRIVER_RUNNER_H
+
+#include "driver/build.h"
+#include "driver/samples.h"
+#include "runtime_stub/ampc_pool.h"
+
+typedef void (*ParallelFor)(void *pool, void (*task)(void *argument, int index), void *argument, int count);
+
+typedef struct {
+    const Graph *graph;
+    int (*entry)(void *const *pointers, ParallelFor parallel_for, void *pool);
+    void **pointers;        /* inputs, outputs and workspace */
+    const Tensor **outputs; /* over those buffers, so each call changes them */
+    AmpcPool *pool;         /* NULL without --threads */
+} Runner;
+
+/* Takes the build to STAGE_CODE, which it must not have reached. The runner lasts as long as the build's context.
+ * NULL after a diagnostic, as when this machine cannot run the target's code. */
+Runner *runner_create(Build *build);
+
+/* Copies one sample to the inputs, converted to their types. */
+void runner_load(const Runner *runner, const Samples *samples, int64_t sample);
+
+void runner_call(const Runner *runner);
+
+#endif

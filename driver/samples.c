@@ -1,0 +1,196 @@
+/* samples.c - match the tensors of --input to a model's inputs, and find the samples in them. */
+#include "driver/samples.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "support/text.h"
+
+enum { NAMES_SHOWN = 6 };
+
+typedef struct {
+    const Tensor *tensor;
+    const char *path;
+} Supply;
+
+static const char *input_names(Context *context, const Graph *graph) {
+    Text text = {.context = context};
+    for (int i = 0; i < graph->input_count && i < NAMES_SHOWN; i++)
+        text_format(&text, "%s'%s'", i ? ", " : "", graph->inputs[i]->origin.id);
+    text_format(&text, "%s", graph->input_count > NAMES_SHOWN ? ", ..." : graph->input_count ? "" : "none");
+    return text.data;
+}
+
+static bool note_contents(Context *context, const TensorFile *file) {
+    Text text = {.context = context};
+    for (int i = 0; i < file->count && i < NAMES_SHOWN; i++)
+        text_format(&text, "%s'%s'", i ? ", " : "", file->tensors[i].name);
+    text_format(&text, "%s", file->count > NAMES_SHOWN ? ", ..." : file->count ? "" : "no tensor");
+    return diagnose_note(context, NOWHERE, "'%s' holds %s", file->path, text.data);
+}
+
+/* The input that NAME=FILE names, or -1. Both names and paths may contain '='. */
+static int named_input(const Graph *graph, const char *argument, const char **path) {
+    for (int i = 0; i < graph->input_count; i++) {
+        const char *name = graph->inputs[i]->origin.id, *start = argument + (*argument == '%' && *name != '%');
+        size_t length = strlen(name);
+        if (strncmp(start, name, length) != 0 || start[length] != '=') continue;
+        *path = start + length + 1;
+        return i;
+    }
+    return -1;
+}
+
+static bool supply_named(Context *context, const TensorFile *file, const char *name, Supply *supply) {
+    *supply = (Supply){file->count == 1 ? file->tensors[0].tensor : tensor_file_find(file, name), file->path};
+    if (supply->tensor) return true;
+    diagnose_error(context, NOWHERE, "'%s' has no tensor for input '%s'", file->path, name);
+    return note_contents(context, file);
+}
+
+/* A .npy file, or an array that numpy.savez was given without a name. */
+static bool is_anonymous(const TensorFile *file) {
+    return file->count == 1 && (!*file->tensors[0].name || strcmp(file->tensors[0].name, "arr_0") == 0);
+}
+
+static bool supply_matching(Context *context, const TensorFile *file, const Graph *graph, Supply *supplies) {
+    bool matched = graph->input_count == 0;
+    for (int i = 0; i < graph->input_count; i++) {
+        const Tensor *tensor = tensor_file_find(file, graph->inputs[i]->origin.id);
+        if (graph->input_count == 1 && is_anonymous(file)) tensor = file->tensors[0].tensor;
+        if (tensor) supplies[i] = (Supply){tensor, file->path};
+        matched |= tensor != NULL;
+    }
+    if (matched) return true;
+    diagnose_error(context, NOWHERE, "'%s' names none of the inputs, which are %s", file->path,
+                   input_names(context, graph));
+    if (file->count == 1) diagnose_note(context, NOWHERE, "say which it is with --input NAME=%s", file->path);
+    return !is_anonymous(file) && note_contents(context, file);
+}
+
+static bool read_argument(Context *context, const char *argument, const Graph *graph, Supply *supplies) {
+    const char *path = argument, *equals = strchr(argument, '=');
+    int input = named_input(graph, argument, &path);
+    if (input < 0 && equals && access(argument, F_OK) != 0 && access(equals + 1, F_OK) == 0)
+        return diagnose_error(context, NOWHERE, "--input names '%.*s', but the inputs are %s", (int)(equals - argument),
+                              argument, input_names(context, graph));
+    TensorFile file;
+    if (!tensor_file_read(context, path, &file)) return false;
+    if (input < 0) return supply_matching(context, &file, graph, supplies);
+    return supply_named(context, &file, graph->inputs[input]->origin.id, &supplies[input]);
+}
+
+/* Floats may be rounded, but an integer must stay what it is. */
+static bool check_values(Context *context, const Supply *supply, const Node *input) {
+    Dtype from = supply->tensor->type.dtype, to = input->type.dtype;
+    if (dtypes[from].is_float != dtypes[to].is_float)
+        return diagnose_error(context, NOWHERE, "input '%s' is %s, but '%s' holds %s", input->origin.id,
+                              dtypes[to].name, supply->path, dtypes[from].name);
+    if (from == to || dtypes[to].is_float) return true;
+    for (int64_t i = 0, count = type_elements(&supply->tensor->type); i < count; i++) {
+        Scalar value = tensor_element(supply->tensor, i);
+        bool changes_sign = value.integer < 0 && dtypes[from].is_signed != dtypes[to].is_signed;
+        if (changes_sign || scalar_convert(from, to, value).integer != value.integer)
+            return diagnose_error(context, NOWHERE, "input '%s' is %s, which cannot hold element %" PRId64 " of '%s'",
+                                  input->origin.id, dtypes[to].name, i, supply->path);
+    }
+    return true;
+}
+
+static bool ends_alike(const Type *a, const Type *b, int axes) {
+    return memcmp(a->shape + a->rank - axes, b->shape + b->rank - axes, (size_t)axes * sizeof *a->shape) == 0;
+}
+
+/* The number of samples of this type in a tensor, or 0 if its shape does not fit. */
+static int64_t find_series(const Tensor *tensor, const Type *type, SampleSeries *series) {
+    const Type *held = &tensor->type;
+    *series = (SampleSeries){*tensor, tensor->strides[0]};
+    series->first.type = type_make(held->dtype, type->rank, type->shape);
+    if (shape_equal(held, type)) return 1;
+    if (held->rank == type->rank + 1 && ends_alike(held, type, type->rank)) {
+        memcpy(series->first.strides, tensor->strides + 1, (size_t)type->rank * sizeof *tensor->strides);
+        return held->shape[0];
+    }
+    return held->rank == type->rank && type->shape[0] == 1 && ends_alike(held, type, type->rank - 1) ? held->shape[0]
+                                                                                                     : 0;
+}
+
+static bool add_series(Context *context, const Graph *graph, int index, const Supply *supply, Samples *samples) {
+    const Node *input = graph->inputs[index];
+    const char *name = input->origin.id;
+    if (!supply->tensor) {
+        diagnose_error(context, NOWHERE, "input '%s' has no samples; give them with --input", name);
+        return graph->input_count > 1 && diagnose_note(context, NOWHERE, "if it is a weight, bind it with --weights");
+    }
+    int64_t count = find_series(supply->tensor, &input->type, &samples->inputs[index]);
+    if (!count) {
+        diagnose_error(context, NOWHERE, "input '%s' has shape %s, but '%s' holds %s", name,
+                       shape_text(context, &input->type), supply->path, shape_text(context, &supply->tensor->type));
+        return diagnose_note(context, NOWHERE, "samples lie along an extra leading axis, or along a batch axis of 1");
+    }
+    if (index > 0 && count != samples->count)
+        return diagnose_error(context, NOWHERE, "input '%s' has %" PRId64 " samples, but '%s' has %" PRId64,
+                              graph->inputs[0]->origin.id, samples->count, name, count);
+    samples->count = count;
+    samples->extra_axis |= supply->tensor->type.rank > input->type.rank;
+    return check_values(context, supply, input);
+}
+
+static Samples *create_samples(Context *context, const Graph *graph, int64_t count) {
+    Samples *samples = NEW(context, Samples);
+    *samples = (Samples){.count = count, .inputs = NEW_ARRAY(context, SampleSeries, graph->input_count)};
+    return samples;
+}
+
+Samples *samples_load(Context *context, const Strings *arguments, const Graph *graph) {
+    Supply *supplies = NEW_ARRAY(context, Supply, graph->input_count);
+    for (int i = 0; i < arguments->count; i++)
+        if (!read_argument(context, arguments->items[i], graph, supplies)) return NULL;
+    Samples *samples = create_samples(context, graph, 1);
+    for (int i = 0; i < graph->input_count; i++)
+        if (!add_series(context, graph, i, &supplies[i], samples)) return NULL;
+    return samples;
+}
+
+/* The high bits of Knuth's linear congruential generator, as a fraction. */
+static double next_uniform(uint64_t *state) {
+    *state = *state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    return (double)(*state >> 11) * 0x1p-53;
+}
+
+static Scalar next_value(uint64_t *state, Dtype dtype) {
+    if (!dtypes[dtype].is_float) return (Scalar){.integer = next_uniform(state) < 0.5};
+    double sum = 0;
+    for (int i = 0; i < 3; i++) sum += 2 * next_uniform(state) - 1; /* of variance 1 */
+    return (Scalar){.real = sum};
+}
+
+Samples *samples_random(Context *context, const Graph *graph, int64_t count) {
+    Samples *samples = create_samples(context, graph, count);
+    uint64_t state = 1;
+    for (int i = 0; i < graph->input_count; i++) {
+        const Type *type = &graph->inputs[i]->type;
+        int64_t elements = type_elements(type);
+        uint8_t *data = arena_allocate(context, (size_t)count, (size_t)type_bytes(type));
+        for (int64_t j = 0; j < count * elements; j++)
+            scalar_store(type->dtype, data + j * dtypes[type->dtype].bytes, next_value(&state, type->dtype));
+        samples->inputs[i] = (SampleSeries){*tensor_wrap(context, *type, data), elements};
+    }
+    return samples;
+}
+
+Tensor samples_at(const Samples *samples, int input, int64_t sample) {
+    Tensor tensor = samples->inputs[input].first;
+    tensor.data += sample * samples->inputs[input].stride * dtypes[tensor.type.dtype].bytes;
+    return tensor;
+}
+
+Type samples_stack(const Samples *samples, const Type *type) {
+    Type stacked = *type;
+    if (samples->count == 1 && !samples->extra_axis) return stacked;
+    if (samples->extra_axis || type->rank == 0 || type->shape[0] != 1)
+        memcpy(stacked.shape + 1, type->shape, (size_t)stacked.rank++ * sizeof *type->shape);
+    stacked.shape[0] = samples->count;
+    return stacked;
+}

@@ -1,0 +1,29 @@
+/* samples.h - values for a model's inputs, from the files of --input or made up. */
+#ifndef AMPC_DRIVER_SAMPLES_H
+#define AMPC_DRIVER_SAMPLES_H
+
+#include "driver/options.h"
+
+typedef struct {
+    Tensor first;   /* in the input's shape and the file's dtype */
+    int64_t stride; /* elements from one sample to the next */
+} SampleSeries;
+
+typedef struct {
+    int64_t count;
+    SampleSeries *inputs;
+    bool extra_axis; /* the samples lie along a leading axis of their own, not along the batch axis */
+} Samples;
+
+/* `arguments` are those of --input. Nothing is copied from a mapped file. NULL after a diagnostic. */
+Samples *samples_load(Context *context, const Strings *arguments, const Graph *graph);
+
+/* The same every time: floats are roughly normal, and the other types are 0 or 1. */
+Samples *samples_random(Context *context, const Graph *graph, int64_t count);
+
+Tensor samples_at(const Samples *samples, int input, int64_t sample);
+
+/* The type that holds one such tensor for each sample, laid out as the samples were. */
+Type samples_stack(const Samples *samples, const Type *type);
+
+#endif

@@ -1,0 +1,105 @@
+/* stub.c - fill in runtime_stub/stub.h.in. A name from the model appears only as an identifier of our making, or
+ * escaped in a comment. Nothing in the header depends on a path or the time. */
+#include "driver/stub.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "driver/identifier.h"
+#include "driver/template.h"
+#include "driver/templates.h"
+#include "support/text.h"
+
+enum { LONGEST_QUOTE = 200 };
+
+/* Fit for a comment and for a string: without an asterisk no comment ends, and without ? there is no trigraph. */
+static const char *quoted(Context *context, const char *string) {
+    Text text = {.context = context};
+    for (const char *at = string; *at && text.size < LONGEST_QUOTE; at++) {
+        bool inert = *at >= ' ' && *at <= '~' && !strchr("*?\"\\", *at);
+        text_format(&text, inert ? "%c" : "\\%03o", (unsigned char)*at);
+    }
+    return arena_format(context, "\"%s\"", text.size ? text.data : "");
+}
+
+static const char *number(Context *context, int64_t value) {
+    return arena_format(context, "%" PRId64, value);
+}
+
+typedef struct {
+    Text macros, parameters;
+    bool has_dtype[DTYPE_COUNT];
+} Interface;
+
+typedef struct {
+    bool is_input;
+    const char *name, *identifier;
+    const Type *type;
+} Port;
+
+static void describe_port(Context *context, const char *prefix, Port port, Interface *interface) {
+    const Type *type = port.type;
+    const char *macro = identifier_upper(context, arena_format(context, "%s_%s", prefix, port.identifier));
+    Text *text = &interface->macros;
+    text_format(text, "/* %s %s: %s %s */\n", port.is_input ? "Input" : "Output", quoted(context, port.name),
+                dtypes[type->dtype].name, shape_text(context, type));
+    text_format(text, "#define %s_RANK %d\n#define %s_SHAPE {", macro, type->rank, macro);
+    for (int i = 0; i < type->rank; i++) text_format(text, "%s%" PRId64, i ? ", " : "", type->shape[i]);
+    text_format(text, "%s}\n", type->rank ? "" : "1"); /* C has no empty initializer */
+    text_format(text, "#define %s_ELEMENTS %" PRId64 "\n", macro, type_elements(type));
+    text_format(text, "#define %s_BYTES %" PRId64 "\n\n", macro, type_bytes(type));
+    text_format(&interface->parameters, "%s%s *%s, ", port.is_input ? "const " : "", dtypes[type->dtype].c_name,
+                port.identifier);
+    interface->has_dtype[type->dtype] = true;
+}
+
+static Interface describe_interface(Context *context, const char *prefix, const Graph *graph) {
+    int inputs = graph->input_count, count = inputs + graph->output_count;
+    const char **names = NEW_ARRAY(context, const char *, count);
+    for (int i = 0; i < count; i++)
+        names[i] = i < inputs ? graph->inputs[i]->origin.id : output_name(context, graph, i - inputs);
+    const char **identifiers = arena_copy(context, names, (size_t)count * sizeof *names);
+    identifiers_make_distinct(context, identifiers, count);
+
+    Interface interface = {.macros.context = context, .parameters.context = context};
+    for (int i = 0; i < count; i++) {
+        const Node *node = i < inputs ? graph->inputs[i] : graph->outputs[i - inputs].node;
+        describe_port(context, prefix, (Port){i < inputs, names[i], identifiers[i], &node->type}, &interface);
+    }
+    return interface;
+}
+
+static const char *only_if(bool condition) {
+    return condition ? "" : NULL;
+}
+
+Bytes stub_print(const Build *build) {
+    Context *context = build->context;
+    const CodegenOptions *codegen = &build->codegen;
+    const Target *target = codegen->target;
+    Interface interface = describe_interface(context, codegen->prefix, build->graph);
+    const Substitution substitutions[] = {
+        {"prefix", codegen->prefix},
+        {"PREFIX", identifier_upper(context, codegen->prefix)},
+        {"target", quoted(context, target->description)},
+        {"needs_fpu", only_if(target->architecture == ARCHITECTURE_THUMB && target->has_fpu)},
+        {"needs_helium", only_if(target->has_helium)},
+        {"workspace_bytes", number(context, build->compiled->workspace_bytes)},
+        {"workspace_align", number(context, target->alignment)},
+        {"stack_bytes", number(context, build->compiled->stack_bytes)},
+        {"tensors", (const char *)text_bytes(&interface.macros).data},
+        {"parameters", (const char *)text_bytes(&interface.parameters).data},
+        {"ok", number(context, RUN_OK)},
+        {"null_pointer", number(context, RUN_NULL_POINTER)},
+        {"misaligned_workspace", number(context, RUN_MISALIGNED_WORKSPACE)},
+        {"threads", codegen->threads ? number(context, codegen->threads) : NULL},
+        {"bfloat16", only_if(interface.has_dtype[DTYPE_BFLOAT16])},
+        {"float16", only_if(interface.has_dtype[DTYPE_FLOAT16])},
+    };
+    return template_fill(context, STUB_TEMPLATE, substitutions, COUNT(substitutions));
+}
+
+bool stub_recognize(Bytes contents) {
+    static const char opening[] = "/* Written by ampc,";
+    return contents.size >= strlen(opening) && memcmp(contents.data, opening, strlen(opening)) == 0;
+}

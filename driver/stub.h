@@ -1,0 +1,13 @@
+/* stub.h - the C header that goes with an object. */
+#ifndef AMPC_DRIVER_STUB_H
+#define AMPC_DRIVER_STUB_H
+
+#include "driver/build.h"
+
+/* The build has reached STAGE_CODE. */
+Bytes stub_print(const Build *build);
+
+/* Whether a file opens as every stub does. */
+bool stub_recognize(Bytes contents);
+
+#endif
