@@ -1,0 +1,193 @@
+/* elementwise.c - arithmetic, comparisons, logic and casts: operators whose operands broadcast against each other.
+ * A row's variant is the scalar operation that it stands for, or is built on. */
+#include "ir/operators/formulas.h"
+
+#include <math.h>
+
+static bool type_broadcast(Context *context, Node *node, Dtype dtype) {
+    node->type = *operand_type(node, 0);
+    for (int i = 1; i < node->operand_count; i++)
+        if (!broadcast_shapes(&node->type, operand_type(node, i), &node->type))
+            return refuse_call(context, node, "shapes %s and %s do not broadcast", shape_text(context, &node->type),
+                               operand_shape(context, node, i));
+    node->type.dtype = dtype;
+    return true;
+}
+
+static bool type_uniform(Context *context, Node *node, unsigned allowed) {
+    return check_one_dtype(context, node, allowed) && type_broadcast(context, node, operand_type(node, 0)->dtype);
+}
+
+static bool type_floats(Context *context, Node *node) {
+    return type_uniform(context, node, FLOATS);
+}
+
+static bool type_numbers(Context *context, Node *node) {
+    return type_uniform(context, node, NUMBERS);
+}
+
+static bool type_bools(Context *context, Node *node) {
+    return type_uniform(context, node, BOOLS);
+}
+
+static bool type_any(Context *context, Node *node) {
+    return type_uniform(context, node, ANY_DTYPE);
+}
+
+static bool type_test(Context *context, Node *node) {
+    return check_one_dtype(context, node, ANY_DTYPE) && type_broadcast(context, node, DTYPE_BOOL);
+}
+
+static bool type_where(Context *context, Node *node) {
+    return check_same_dtype(context, node, 1, 2) && type_broadcast(context, node, operand_type(node, 1)->dtype);
+}
+
+static bool type_cast(Context *context, Node *node) {
+    return check_given(context, node, "dtype") &&
+           type_broadcast(context, node, attribute_dtype(node, "dtype", DTYPE_NONE));
+}
+
+static bool type_cast_like(Context *context, Node *node) {
+    type_unchanged(context, node);
+    node->type.dtype = operand_type(node, 1)->dtype;
+    return true;
+}
+
+static bool holds_floats(const Primitive *x) {
+    return dtypes[x->type.dtype].is_float;
+}
+
+static Primitive *lower_unary(Builder *builder, const Node *node, Primitive *const *operands) {
+    return build_unary(builder, node->op->variant, operands[0]);
+}
+
+static Primitive *lower_logarithm(Builder *builder, const Node *node, Primitive *const *operands) {
+    double log_of_base = node->op->variant == 2 ? M_LN2 : M_LN10;
+    return with_number(builder, SCALAR_DIVIDE, build_unary(builder, SCALAR_LOG, operands[0]), log_of_base);
+}
+
+static Primitive *lower_rsqrt(Builder *builder, const Node *node, Primitive *const *operands) {
+    (void)node;
+    return reciprocal_root(builder, operands[0]);
+}
+
+static Primitive *lower_to_whole(Builder *builder, const Node *node, Primitive *const *operands) {
+    return holds_floats(operands[0]) ? lower_unary(builder, node, operands) : operands[0];
+}
+
+static Primitive *lower_sign(Builder *builder, const Node *node, Primitive *const *operands) {
+    (void)node;
+    Primitive *x = operands[0];
+    Primitive *above = build_convert(builder, number_with(builder, SCALAR_LESS, 0, x), x->type.dtype);
+    Primitive *below = build_convert(builder, with_number(builder, SCALAR_LESS, x, 0), x->type.dtype);
+    return build_binary(builder, SCALAR_SUBTRACT, above, below);
+}
+
+/* Ties go away from zero. Adding a half and truncating would send the float just below a half to 1. */
+static Primitive *lower_round(Builder *builder, const Node *node, Primitive *const *operands) {
+    Primitive *x = operands[0];
+    if (!holds_floats(x)) return x;
+    Primitive *whole = build_unary(builder, SCALAR_TRUNCATE, x);
+    Primitive *fraction = build_unary(builder, SCALAR_ABSOLUTE, build_binary(builder, SCALAR_SUBTRACT, x, whole));
+    Primitive *away = build_binary(builder, SCALAR_ADD, whole, lower_sign(builder, node, operands));
+    return build_select(builder, number_with(builder, SCALAR_LESS_EQUAL, 0.5, fraction), away, whole);
+}
+
+static Primitive *lower_logic(Builder *builder, const Node *node, Primitive *const *operands) {
+    return build_binary(builder, node->op->variant, operands[0], operands[1]);
+}
+
+static Primitive *lower_binary(Builder *builder, const Node *node, Primitive *const *operands) {
+    Primitive *a = as_number(builder, operands[0]);
+    return build_binary(builder, node->op->variant, a, as_number(builder, operands[1]));
+}
+
+static Primitive *lower_swapped(Builder *builder, const Node *node, Primitive *const *operands) {
+    return lower_binary(builder, node, (Primitive *[]){operands[1], operands[0]});
+}
+
+static Primitive *lower_power(Builder *builder, const Node *node, Primitive *const *operands) {
+    if (operands[1]->kind == PRIMITIVE_CONSTANT) {
+        Tensor exponents = tensor_without_repeats(operands[1]->constant);
+        if (type_elements(&exponents.type) == 1)
+            return broadcast_to(builder, raise_to(builder, operands[0], tensor_real(&exponents, 0)), &node->type);
+    }
+    return lower_binary(builder, node, operands);
+}
+
+/* Where C's quotient is one above Python's: the remainder is not zero, and its sign is not the divisor's. */
+static Primitive *truncation_went_up(Builder *builder, Primitive *remainder, Primitive *divisor) {
+    Primitive *above = number_with(builder, SCALAR_LESS, 0, remainder);
+    Primitive *below = with_number(builder, SCALAR_LESS, remainder, 0);
+    return build_select(builder, with_number(builder, SCALAR_LESS, divisor, 0), above, below);
+}
+
+static Primitive *lower_floor_divide(Builder *builder, const Node *node, Primitive *const *operands) {
+    Primitive *quotient = lower_binary(builder, node, operands);
+    if (holds_floats(quotient)) return build_unary(builder, SCALAR_FLOOR, quotient);
+    Primitive *remainder = build_binary(builder, SCALAR_REMAINDER, operands[0], operands[1]);
+    Primitive *went_up = truncation_went_up(builder, remainder, operands[1]);
+    return build_select(builder, went_up, with_number(builder, SCALAR_SUBTRACT, quotient, 1), quotient);
+}
+
+static Primitive *lower_floor_mod(Builder *builder, const Node *node, Primitive *const *operands) {
+    Primitive *remainder = lower_binary(builder, node, operands);
+    Primitive *went_up = truncation_went_up(builder, remainder, operands[1]);
+    return build_select(builder, went_up, build_binary(builder, SCALAR_ADD, remainder, operands[1]), remainder);
+}
+
+static Primitive *lower_where(Builder *builder, const Node *node, Primitive *const *operands) {
+    (void)node;
+    return build_select(builder, build_convert(builder, operands[0], DTYPE_BOOL), operands[1], operands[2]);
+}
+
+static const AttributeDefinition cast_attributes[] = {{"dtype", ATTRIBUTE_DTYPE, ALWAYS_PRINTED}, {0}};
+
+const Operator elementwise_operators[] = {
+    {"exp", ROW(1, NULL, NEVER, type_floats, lower_unary), .variant = SCALAR_EXP},
+    {"log", ROW(1, NULL, NEVER, type_floats, lower_unary), .variant = SCALAR_LOG},
+    {"log2", ROW(1, NULL, NEVER, type_floats, lower_logarithm), .variant = 2},
+    {"log10", ROW(1, NULL, NEVER, type_floats, lower_logarithm), .variant = 10},
+    {"sqrt", ROW(1, NULL, FOLLOW, type_floats, lower_unary), .variant = SCALAR_SQRT},
+    {"rsqrt", ROW(1, NULL, NEVER, type_floats, lower_rsqrt)},
+    {"sin", ROW(1, NULL, NEVER, type_floats, lower_unary), .variant = SCALAR_SIN},
+    {"cos", ROW(1, NULL, NEVER, type_floats, lower_unary), .variant = SCALAR_COS},
+    {"atan", ROW(1, NULL, NEVER, type_floats, lower_unary), .variant = SCALAR_ATAN},
+    {"tanh", ROW(1, NULL, FOLLOW, type_floats, lower_unary), .variant = SCALAR_TANH},
+    {"erf", ROW(1, NULL, NEVER, type_floats, lower_unary), .variant = SCALAR_ERF},
+    {"sigmoid", ROW(1, NULL, FOLLOW, type_floats, lower_unary), .variant = SCALAR_SIGMOID},
+    {"fast_exp", ROW(1, NULL, FOLLOW, type_floats, lower_unary), .variant = SCALAR_EXP},
+    {"fast_tanh", ROW(1, NULL, FOLLOW, type_floats, lower_unary), .variant = SCALAR_TANH},
+    {"fast_erf", ROW(1, NULL, FOLLOW, type_floats, lower_unary), .variant = SCALAR_ERF},
+    {"floor", ROW(1, NULL, NEVER, type_numbers, lower_to_whole), .variant = SCALAR_FLOOR},
+    {"ceil", ROW(1, NULL, NEVER, type_numbers, lower_to_whole), .variant = SCALAR_CEILING},
+    {"trunc", ROW(1, NULL, NEVER, type_numbers, lower_to_whole), .variant = SCALAR_TRUNCATE},
+    {"round", ROW(1, NULL, NEVER, type_numbers, lower_round)},
+    {"abs", ROW(1, NULL, FOLLOW, type_numbers, lower_unary), .variant = SCALAR_ABSOLUTE},
+    {"negative", ROW(1, NULL, FOLLOW, type_numbers, lower_unary), .variant = SCALAR_NEGATE},
+    {"sign", ROW(1, NULL, NEVER, type_numbers, lower_sign)},
+    {"add", ROW(2, NULL, FOLLOW, type_numbers, lower_binary), .variant = SCALAR_ADD},
+    {"subtract", ROW(2, NULL, FOLLOW, type_numbers, lower_binary), .variant = SCALAR_SUBTRACT},
+    {"multiply", ROW(2, NULL, FOLLOW, type_any, lower_binary), .variant = SCALAR_MULTIPLY},
+    {"divide", ROW(2, NULL, FOLLOW, type_numbers, lower_binary), .variant = SCALAR_DIVIDE},
+    {"mod", ROW(2, NULL, NEVER, type_numbers, lower_binary), .variant = SCALAR_REMAINDER},
+    {"floor_divide", ROW(2, NULL, NEVER, type_numbers, lower_floor_divide), .variant = SCALAR_DIVIDE},
+    {"floor_mod", ROW(2, NULL, NEVER, type_numbers, lower_floor_mod), .variant = SCALAR_REMAINDER},
+    {"power", ROW(2, NULL, NEVER, type_floats, lower_power), .variant = SCALAR_POWER},
+    {"maximum", ROW(2, NULL, FOLLOW, type_any, lower_binary), .variant = SCALAR_MAXIMUM},
+    {"minimum", ROW(2, NULL, FOLLOW, type_any, lower_binary), .variant = SCALAR_MINIMUM},
+    {"equal", ROW(2, NULL, FOLLOW, type_test, lower_binary), .variant = SCALAR_EQUAL},
+    {"not_equal", ROW(2, NULL, FOLLOW, type_test, lower_binary), .variant = SCALAR_NOT_EQUAL},
+    {"less", ROW(2, NULL, FOLLOW, type_test, lower_binary), .variant = SCALAR_LESS},
+    {"less_equal", ROW(2, NULL, FOLLOW, type_test, lower_binary), .variant = SCALAR_LESS_EQUAL},
+    {"greater", ROW(2, NULL, FOLLOW, type_test, lower_swapped), .variant = SCALAR_LESS},
+    {"greater_equal", ROW(2, NULL, FOLLOW, type_test, lower_swapped), .variant = SCALAR_LESS_EQUAL},
+    {"logical_and", ROW(2, NULL, NEVER, type_bools, lower_logic), .variant = SCALAR_AND},
+    {"logical_or", ROW(2, NULL, NEVER, type_bools, lower_logic), .variant = SCALAR_OR},
+    {"logical_xor", ROW(2, NULL, NEVER, type_bools, lower_binary), .variant = SCALAR_NOT_EQUAL},
+    {"logical_not", ROW(1, NULL, NEVER, type_bools, lower_unary), .variant = SCALAR_NOT},
+    {"where", ROW(3, NULL, FOLLOW, type_where, lower_where)},
+    {"cast", ROW(1, cast_attributes, NONE, type_cast, lower_identity)},
+    {"cast_like", ROW(2, NULL, FOLLOW, type_cast_like, lower_identity)},
+    {0},
+};

@@ -1,0 +1,213 @@
+/* index.c - operators that read or write at positions that come from data.
+ * Every index is brought into range before it is used, and before it is broadcast, so that this is done once. */
+#include "ir/operators/formulas.h"
+
+enum { DATA, INDICES, UPDATES }; /* the operands */
+
+static const char *const take_modes[] = {
+    [INDEX_CLAMP] = "clip", [INDEX_WRAP] = "wrap", [INDEX_FROM_END] = "fast", NULL};
+static const char *const scatter_modes[] = {[COMBINE_ADD] = "add",
+                                            [COMBINE_MULTIPLY] = "mul",
+                                            [COMBINE_MINIMUM] = "min",
+                                            [COMBINE_MAXIMUM] = "max",
+                                            [COMBINE_MEAN] = "mean",
+                                            [COMBINE_REPLACE] = "update",
+                                            NULL};
+
+static bool refuse_indices(Context *context, const Node *node, const char *rule) {
+    return refuse_call(context, node, "indices %s do not fit data %s: %s", operand_shape(context, node, INDICES),
+                       operand_shape(context, node, DATA), rule);
+}
+
+typedef struct {
+    Type data; /* flattened, if no axis is given */
+    int axis, batch_rank, mode;
+} Taking;
+
+static bool plan_take(Context *context, const Node *node, Taking *plan) {
+    const Type *x = operand_type(node, DATA), *indices = operand_type(node, INDICES);
+    bool flattens = attribute_is_none(node, "axis");
+    int64_t batch_rank = 0;
+    plan->data = flattens ? type_make(x->dtype, SHAPE(type_elements(x))) : *x;
+    if (!check_dtype(context, node, INDICES, INTEGERS) ||
+        !read_choice(context, node, "mode", take_modes, &plan->mode) ||
+        (!flattens && !read_axis(context, node, x->rank, &plan->axis)) ||
+        !read_integer(context, node, "batch_dims", (Bounds){-indices->rank, indices->rank}, &batch_rank))
+        return false;
+    plan->batch_rank = (int)(batch_rank < 0 ? batch_rank + indices->rank : batch_rank);
+    if (plan->batch_rank > plan->axis) return refuse_indices(context, node, "batch_dims must not pass the axis");
+    for (int i = 0; i < plan->batch_rank; i++)
+        if (x->shape[i] != indices->shape[i]) return refuse_indices(context, node, "their batch extents differ");
+    return check_extent(context, node, plan->data.shape[plan->axis], INT32_MAX);
+}
+
+static bool type_take(Context *context, Node *node) {
+    const Type *indices = operand_type(node, INDICES);
+    Taking plan = {0};
+    if (!plan_take(context, node, &plan) ||
+        !check_result_rank(context, node, plan.data.rank - 1 + indices->rank - plan.batch_rank))
+        return false;
+    node->type = type_make(plan.data.dtype, plan.axis, plan.data.shape);
+    append_extents(&node->type, indices, plan.batch_rank, indices->rank);
+    append_extents(&node->type, &plan.data, plan.axis + 1, plan.data.rank);
+    return true;
+}
+
+static Primitive *lower_take(Builder *builder, const Node *node, Primitive *const *operands) {
+    Taking plan = {0};
+    plan_take(builder->context, node, &plan);
+    Primitive *x = reshape_to(builder, operands[DATA], &plan.data);
+    Primitive *index = index_within(builder, operands[INDICES], plan.data.shape[plan.axis], plan.mode);
+    int64_t count = type_elements(&index->type) / product(plan.data.shape, plan.batch_rank);
+    if (plan.batch_rank == 0)
+        return reshape_to(builder, take_along(builder, x, plan.axis, build_reshape(builder, index, SHAPE(count))),
+                          &node->type);
+    Type paired = plan.data, taken = plan.data;
+    for (int i = plan.batch_rank; i < paired.rank; i++) paired.shape[i] = 1;
+    paired.shape[plan.axis] = taken.shape[plan.axis] = count;
+    index = broadcast_to(builder, reshape_to(builder, index, &paired), &taken);
+    return reshape_to(builder, build_gather(builder, x, index, plan.axis), &node->type);
+}
+
+/* One index for each element, which replaces one of its coordinates. */
+static bool check_element_indices(Context *context, const Node *node) {
+    const Type *x = operand_type(node, DATA), *indices = operand_type(node, INDICES);
+    int axis = 0;
+    if (!check_dtype(context, node, INDICES, INTEGERS) || !read_axis(context, node, x->rank, &axis)) return false;
+    if (indices->rank != x->rank) return refuse_indices(context, node, "their ranks differ");
+    for (int i = 0; i < x->rank; i++)
+        if (i != axis && indices->shape[i] > x->shape[i])
+            return refuse_indices(context, node, "they may be larger only on the axis");
+    return check_extent(context, node, x->shape[axis], INT32_MAX);
+}
+
+static bool type_gather(Context *context, Node *node) {
+    node->type = *operand_type(node, INDICES);
+    node->type.dtype = operand_type(node, DATA)->dtype;
+    return check_element_indices(context, node);
+}
+
+static Primitive *lower_gather(Builder *builder, const Node *node, Primitive *const *operands) {
+    int axis = node_axis(node, node->type.rank);
+    Primitive *x = operands[DATA];
+    for (int i = 0; i < x->type.rank; i++)
+        if (i != axis) x = build_slice(builder, x, i, 0, node->type.shape[i], 1);
+    return build_gather(builder, x, index_within(builder, operands[INDICES], x->type.shape[axis], INDEX_FROM_END),
+                        axis);
+}
+
+/* The type of what coordinates (M, Y...) name in the data: (Y..., the data's extents after the first M). */
+static bool read_coordinates(Context *context, const Node *node, Type *named) {
+    const Type *x = operand_type(node, DATA), *indices = operand_type(node, INDICES);
+    if (!check_dtype(context, node, INDICES, INTEGERS) || !check_rank(context, node, INDICES, 1, MAX_RANK))
+        return false;
+    if (indices->shape[0] > x->rank)
+        return refuse_indices(context, node, "their first axis holds the coordinates, so cannot pass the data's rank");
+    int depth = (int)indices->shape[0];
+    if (!check_result_rank(context, node, indices->rank - 1 + x->rank - depth)) return false;
+    *named = type_make(x->dtype, indices->rank - 1, indices->shape + 1);
+    append_extents(named, x, depth, x->rank);
+    return check_extent(context, node, product(x->shape, depth), INT32_MAX);
+}
+
+/* The data as a matrix, whose rows are what the coordinates name. */
+static Primitive *as_rows(Builder *builder, Primitive *const *operands) {
+    const Type *x = &operands[DATA]->type;
+    int64_t rows = product(x->shape, (int)operands[INDICES]->type.shape[0]);
+    return build_reshape(builder, operands[DATA], SHAPE(rows, type_elements(x) / rows));
+}
+
+static Primitive *row_numbers(Builder *builder, Primitive *const *operands) {
+    int64_t depth = operands[INDICES]->type.shape[0], count = type_elements(&operands[INDICES]->type) / depth;
+    Primitive *row = NULL;
+    for (int i = 0; i < depth; i++) {
+        int64_t extent = operands[DATA]->type.shape[i];
+        Primitive *index =
+            index_within(builder, build_slice(builder, operands[INDICES], 0, i, 1, 1), extent, INDEX_FROM_END);
+        row = row ? build_binary(builder, SCALAR_ADD, with_number(builder, SCALAR_MULTIPLY, row, (double)extent), index)
+                  : index;
+    }
+    return build_reshape(builder, row, SHAPE(count));
+}
+
+static bool check_updates(Context *context, Node *node, const char *mode_name, const Type *wanted) {
+    int mode = 0;
+    if (!check_same_dtype(context, node, DATA, UPDATES) || !read_choice(context, node, mode_name, scatter_modes, &mode))
+        return false;
+    if (!shape_equal(wanted, operand_type(node, UPDATES)))
+        return refuse_call(context, node, "data %s and indices %s need updates %s, not %s",
+                           operand_shape(context, node, DATA), operand_shape(context, node, INDICES),
+                           shape_text(context, wanted), operand_shape(context, node, UPDATES));
+    return (mode == COMBINE_REPLACE || check_dtype(context, node, DATA, NUMBERS)) && type_unchanged(context, node);
+}
+
+static bool type_scatter_elements(Context *context, Node *node) {
+    return check_element_indices(context, node) &&
+           check_updates(context, node, "reduction", operand_type(node, INDICES));
+}
+
+static bool type_scatter_nd(Context *context, Node *node) {
+    Type named = {0};
+    return read_coordinates(context, node, &named) && check_updates(context, node, "mode", &named);
+}
+
+static Combiner scatter_combiner(Builder *builder, const Node *node, const char *mode_name) {
+    int mode = 0;
+    read_choice(builder->context, node, mode_name, scatter_modes, &mode);
+    return mode;
+}
+
+static Primitive *lower_scatter_elements(Builder *builder, const Node *node, Primitive *const *operands) {
+    int axis = node_axis(node, node->type.rank);
+    Primitive *index = index_within(builder, operands[INDICES], node->type.shape[axis], INDEX_FROM_END);
+    return build_scatter(builder, scatter_combiner(builder, node, "reduction"), operands[DATA], index,
+                         operands[UPDATES], axis);
+}
+
+static Primitive *lower_scatter_nd(Builder *builder, const Node *node, Primitive *const *operands) {
+    Primitive *x = as_rows(builder, operands), *rows = row_numbers(builder, operands);
+    Primitive *updates = build_reshape(builder, operands[UPDATES], SHAPE(rows->type.shape[0], x->type.shape[1]));
+    Primitive *index = broadcast_to(builder, along_axis(builder, rows, 0, 2), &updates->type);
+    return reshape_to(builder, build_scatter(builder, scatter_combiner(builder, node, "mode"), x, index, updates, 0),
+                      &node->type);
+}
+
+static bool type_trilu(Context *context, Node *node) {
+    const Type *x = operand_type(node, DATA);
+    return check_rank(context, node, DATA, 2, MAX_RANK) && check_dtype(context, node, 1, INTEGERS) &&
+           check_scalar(context, node, 1) &&
+           check_extent(context, node, maximum(x->shape[x->rank - 2], x->shape[x->rank - 1]), INT32_MAX) &&
+           type_unchanged(context, node);
+}
+
+static Primitive *lower_trilu(Builder *builder, const Node *node, Primitive *const *operands) {
+    const int64_t *matrix = node->type.shape + node->type.rank - 2;
+    Primitive *limit = as_signed_index(builder, as_scalar(builder, operands[1], operands[1]->type.dtype));
+    Primitive *rows = along_axis(builder, build_iota(builder, matrix[0]), 0, 2);
+    Primitive *diagonal = build_binary(builder, SCALAR_SUBTRACT, build_iota(builder, matrix[1]), rows);
+    diagonal = build_convert(builder, diagonal, limit->type.dtype);
+    Primitive *is_kept = attribute_bool(node, "upper") ? build_binary(builder, SCALAR_LESS_EQUAL, limit, diagonal)
+                                                       : build_binary(builder, SCALAR_LESS_EQUAL, diagonal, limit);
+    return select_or_number(builder, is_kept, operands[DATA], 0);
+}
+
+static const AttributeDefinition take_attributes[] = {{"batch_dims", ATTRIBUTE_INTEGER, INTEGER(0)},
+                                                      {"axis", ATTRIBUTE_INTEGER},
+                                                      {"mode", ATTRIBUTE_STRING, STRING("clip")},
+                                                      {0}};
+static const AttributeDefinition gather_attributes[] = {{"axis", ATTRIBUTE_INTEGER}, {0}};
+static const AttributeDefinition elements_attributes[] = {
+    {"axis", ATTRIBUTE_INTEGER, INTEGER(0)}, {"reduction", ATTRIBUTE_STRING, STRING("update")}, {0}};
+static const AttributeDefinition nd_attributes[] = {{"mode", ATTRIBUTE_STRING, STRING("update")}, {0}};
+static const AttributeDefinition trilu_attributes[] = {{"upper", ATTRIBUTE_BOOL, BOOLEAN(true)}, {0}};
+
+const Operator index_operators[] = {
+    {"take", MOVER(2, take_attributes, type_take, lower_take)},
+    {"gather", MOVER(2, gather_attributes, type_gather, lower_gather)},
+    {"scatter_elements", ROW(3, elements_attributes, FOLLOW, type_scatter_elements, lower_scatter_elements),
+     .attribute_class = "relay.attrs.ScatterElementsAttrs"},
+    {"scatter_nd", ROW(3, nd_attributes, FOLLOW, type_scatter_nd, lower_scatter_nd),
+     .attribute_class = "relay.attrs.ScatterNDAttrs"},
+    {"trilu", ROW(2, trilu_attributes, FOLLOW, type_trilu, lower_trilu), .attribute_class = "relay.attrs.TriluAttrs"},
+    {0},
+};

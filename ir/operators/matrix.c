@@ -1,0 +1,98 @@
+/* matrix.c - matrix products. Each is a contraction whose window has one tap and runs down the rows. */
+#include "ir/operators/spatial.h"
+
+enum { DENSE, MATMUL, BATCH_MATMUL };
+
+/* Whether an operand's last axis is not the one summed over. */
+static bool needs_swap(const Node *node, int operand) {
+    if (node->op->variant == DENSE) return false;
+    return operand == 0 ? attribute_bool(node, "transpose_a") : !attribute_bool(node, "transpose_b");
+}
+
+static void axes_with_depth_last(const Node *node, int operand, int *axes) {
+    int rank = operand_type(node, operand)->rank;
+    for (int i = 0; i < rank; i++) axes[i] = i;
+    if (!needs_swap(node, operand)) return;
+    axes[rank - 2] = rank - 1;
+    axes[rank - 1] = rank - 2;
+}
+
+static Type type_with_depth_last(const Node *node, int operand) {
+    int axes[MAX_RANK] = {0};
+    axes_with_depth_last(node, operand, axes);
+    return type_transposed(operand_type(node, operand), axes);
+}
+
+static bool type_product(Context *context, Node *node) {
+    Type a = type_with_depth_last(node, 0), b = type_with_depth_last(node, 1);
+    if (a.shape[a.rank - 1] != b.shape[b.rank - 1])
+        return refuse_call(context, node, "the inner extents of %s and %s differ: %" PRId64 " and %" PRId64,
+                           operand_shape(context, node, 0), operand_shape(context, node, 1), a.shape[a.rank - 1],
+                           b.shape[b.rank - 1]);
+    node->type = a;
+    node->type.shape[a.rank - 1] = b.shape[b.rank - 2];
+    return read_product_dtype(context, node, &node->type.dtype);
+}
+
+static bool type_matmul(Context *context, Node *node) {
+    if (!check_rank(context, node, 0, needs_swap(node, 0) ? 2 : 1, MAX_RANK) || !check_rank(context, node, 1, 2, 2) ||
+        !type_product(context, node))
+        return false;
+    int64_t units = node->type.shape[node->type.rank - 1];
+    return attribute_is_none(node, "units") || attribute_integer(node, "units") == units ||
+           refuse_call(context, node, "%s, but weights %s give %" PRId64, attribute_text(context, node, "units"),
+                       operand_shape(context, node, 1), units);
+}
+
+static bool type_batch_matmul(Context *context, Node *node) {
+    if (!check_rank(context, node, 0, 3, 3) || !check_rank(context, node, 1, 3, 3) || !type_product(context, node))
+        return false;
+    int64_t left = operand_type(node, 0)->shape[0], right = operand_type(node, 1)->shape[0];
+    node->type.shape[0] = maximum(left, right);
+    return left == right || left == 1 || right == 1 ||
+           refuse_call(context, node, "the batches of %s and %s differ, and neither is 1",
+                       operand_shape(context, node, 0), operand_shape(context, node, 1));
+}
+
+static Primitive *with_depth_last(Builder *builder, const Node *node, Primitive *const *operands, int operand) {
+    int axes[MAX_RANK] = {0};
+    axes_with_depth_last(node, operand, axes);
+    Primitive *converted = build_convert(builder, operands[operand], accumulator_dtype(node->type.dtype));
+    return build_transpose(builder, converted, axes);
+}
+
+/* Each matrix on the right is a group. If there is only one, all of the left is its rows. */
+static Primitive *lower_product(Builder *builder, const Node *node, Primitive *const *operands) {
+    static const int swap_first_two[] = {1, 0, 2};
+    Primitive *a = with_depth_last(builder, node, operands, 0), *b = with_depth_last(builder, node, operands, 1);
+    int64_t depth = b->type.shape[b->type.rank - 1], columns = b->type.shape[b->type.rank - 2];
+    int64_t groups = b->type.rank == 3 ? b->type.shape[0] : 1, rows = type_elements(&node->type) / columns / groups;
+    Window window = {1, {single_tap(rows)}};
+    b = build_reshape(builder, b, SHAPE(groups, columns, 1, depth));
+    if (groups == 1) {
+        a = build_reshape(builder, a, SHAPE(rows, 1, depth));
+        return reshape_to(builder, build_contract(builder, a, b, &window), &node->type);
+    }
+    a = build_transpose(builder, build_broadcast(builder, a, SHAPE(groups, rows, depth)), swap_first_two);
+    return build_transpose(builder, build_contract(builder, a, b, &window), swap_first_two);
+}
+
+static const AttributeDefinition dense_attributes[] = {
+    {"units", ATTRIBUTE_INTEGER, ALWAYS_PRINTED}, {"out_dtype", ATTRIBUTE_DTYPE, STRING("")}, {0}};
+
+/* nn.batch_matmul has all but the first. */
+static const AttributeDefinition matmul_attributes[] = {
+    {"units", ATTRIBUTE_INTEGER, ALWAYS_PRINTED},
+    {"out_dtype", ATTRIBUTE_DTYPE, STRING("")},
+    {"transpose_a", ATTRIBUTE_BOOL, BOOLEAN(false)},
+    {"transpose_b", ATTRIBUTE_BOOL, BOOLEAN(false)},
+    {0},
+};
+
+const Operator matrix_operators[] = {
+    {"nn.dense", ROW(2, dense_attributes, ALWAYS, type_matmul, lower_product), .variant = DENSE},
+    {"nn.matmul", ROW(2, matmul_attributes, ALWAYS, type_matmul, lower_product), .variant = MATMUL},
+    {"nn.batch_matmul", ROW(2, matmul_attributes + 1, ALWAYS, type_batch_matmul, lower_product),
+     .variant = BATCH_MATMUL},
+    {0},
+};
