@@ -1,2 +1,5 @@
 sources += files(
+  'policy.c',
+  'policy_file.c',
+  'rewrite.c',
 )

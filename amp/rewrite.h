@@ -15,4 +15,10 @@ typedef struct {
 /* Expects folded constants. Every call of the source has its `reason` in the result. NULL after a diagnostic. */
 Graph *rewrite_precision(Context *context, const Graph *graph, const RewriteOptions *options);
 
+/* For each call of the source, by its index, the call that it became. */
+const Node **rewritten_calls(Context *context, const Graph *source, const Graph *rewritten);
+
+bool rewrite_added(const Node *node);                            /* a cast that is not the source's */
+bool rewrite_changed(const Node *source, const Node *rewritten); /* its operands or weights are now 16-bit */
+
 #endif

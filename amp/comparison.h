@@ -1,0 +1,38 @@
+/* comparison.h - how far a rewritten graph is from its float32 source, by output and by operator. */
+#ifndef AMPC_AMP_COMPARISON_H
+#define AMPC_AMP_COMPARISON_H
+
+#include "amp/evaluator.h"
+
+enum { NO_SAMPLE = -1 };
+
+/* Over all samples. Both errors are infinite if one graph gave an infinity or NaN where the other did not. */
+typedef struct {
+    const char *name; /* NULL if the model gives none */
+    double error;     /* relative L2 */
+    double largest_difference;
+    double cosine;
+    double top1_agreement; /* the share of rows, along the last axis longer than 1, that peak at the same place */
+} OutputError;
+
+typedef struct {
+    const Node *node;       /* a call of the rewritten graph, with its origin, type and reason */
+    double least, greatest; /* finite values, in the float32 graph */
+    double headroom;        /* float16's limit over the largest magnitude; infinite if that is zero */
+    double error;           /* that it adds itself: relative L2 against float32 arithmetic on the same operands */
+    int64_t first_overflow, first_nan; /* samples, from 0, or NO_SAMPLE */
+} OperatorError;
+
+typedef struct {
+    double error; /* of the worst output */
+    int64_t sample_count;
+    OutputError *outputs;
+    OperatorError *operators; /* the source's calls that give floats, in order */
+    int output_count, operator_count;
+    const OperatorError *first_fault; /* where the earliest overflow or NaN began, or NULL */
+} Comparison;
+
+/* `source` is the folded graph that `rewritten` came from. NULL after a diagnostic. */
+Comparison *compare_graphs(Context *context, const Evaluator *evaluator, const Graph *source, const Graph *rewritten);
+
+#endif

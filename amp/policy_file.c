@@ -1,0 +1,171 @@
+/* policy_file.c - a policy as JSON. Every key is checked, since a misspelt rule would silently cost accuracy. */
+#include <cjson/cJSON.h>
+#include <string.h>
+
+#include "amp/policy.h"
+#include "support/text.h"
+
+enum { POLICY_VERSION = 1 };
+
+static const char *const class_names[] = {
+    [CLASS_NEVER] = "never", [CLASS_FOLLOW] = "follow", [CLASS_ALWAYS] = "always"};
+static const char *const precision_names[DTYPE_COUNT] = {
+    [DTYPE_BFLOAT16] = "bf16", [DTYPE_FLOAT16] = "fp16", [DTYPE_FLOAT32] = "fp32"};
+
+/* -1 if it is not among them. */
+static int find_name(const char *const *names, int count, const char *name) {
+    for (int i = 0; name && i < count; i++)
+        if (names[i] && strcmp(names[i], name) == 0) return i;
+    return -1;
+}
+
+const char *precision_name(Dtype dtype) {
+    return precision_names[dtype];
+}
+
+Dtype precision_named(const char *name) {
+    int found = find_name(precision_names, COUNT(precision_names), name);
+    return found < 0 ? DTYPE_NONE : (Dtype)found;
+}
+
+static void delete_json(void *json) {
+    cJSON_Delete(json);
+}
+
+static const char *json_text(Context *context, const cJSON *json) {
+    char *text = cJSON_Print(json);
+    if (!text) context_out_of_memory(context);
+    context_defer(context, cJSON_free, text);
+    return text;
+}
+
+static bool refuse_value(Context *context, const Policy *policy, const cJSON *item, const char *wanted) {
+    const char *given = cJSON_IsObject(item) ? "an object" : json_text(context, item);
+    return diagnose_error(context, NOWHERE, "%s: \"%s\" must be %s, not %.60s", policy->path, item->string, wanted,
+                          given);
+}
+
+static bool keys_are_distinct(Context *context, const Policy *policy, const cJSON *object) {
+    NameTable seen = {.context = context};
+    for (cJSON *item = object->child; item; item = item->next) {
+        NameEntry *entry = name_table_enter(&seen, item->string, strlen(item->string));
+        if (entry->value)
+            return diagnose_error(context, NOWHERE, "%s: \"%s\" is given twice", policy->path, item->string);
+        entry->value = item;
+    }
+    return true;
+}
+
+static bool read_rules(Context *context, const Policy *policy, const cJSON *object, PolicyRule **rules, int *count) {
+    if (!cJSON_IsObject(object)) return refuse_value(context, policy, object, "an object of names and classes");
+    for (const cJSON *item = object->child; item; item = item->next) {
+        int found = find_name(class_names, COUNT(class_names), cJSON_GetStringValue(item));
+        if (found < 0) return refuse_value(context, policy, item, "\"always\", \"follow\" or \"never\"");
+        APPEND(context, *rules, *count, (PolicyRule){item->string, (PrecisionClass)found});
+    }
+    return keys_are_distinct(context, policy, object);
+}
+
+static bool read_nodes(Context *context, Policy *policy, const cJSON *item) {
+    return read_rules(context, policy, item, &policy->nodes, &policy->node_count);
+}
+
+static bool read_operators(Context *context, Policy *policy, const cJSON *item) {
+    if (!read_rules(context, policy, item, &policy->operators, &policy->operator_count)) return false;
+    for (int i = 0; i < policy->operator_count; i++) {
+        const char *name = policy->operators[i].name;
+        const Operator *op = operator_named(name);
+        if (!op) {
+            diagnose_unknown_operator(context, NOWHERE, name);
+            return diagnose_note(context, NOWHERE, "it is named in %s", policy->path);
+        }
+        if (op->precision == CLASS_NONE)
+            return diagnose_error(context, NOWHERE, "%s: %s has no class, and cannot be given one", policy->path, name);
+    }
+    return true;
+}
+
+static bool read_precision(Context *context, Policy *policy, const cJSON *item) {
+    policy->precision = precision_named(cJSON_GetStringValue(item));
+    return policy->precision != DTYPE_NONE || refuse_value(context, policy, item, "\"bf16\", \"fp16\" or \"fp32\"");
+}
+
+static bool read_graph_hash(Context *context, Policy *policy, const cJSON *item) {
+    policy->graph_hash = cJSON_GetStringValue(item);
+    return policy->graph_hash || refuse_value(context, policy, item, "a string");
+}
+
+static bool read_version(Context *context, Policy *policy, const cJSON *item) {
+    return cJSON_GetNumberValue(item) == POLICY_VERSION ||
+           refuse_value(context, policy, item, "1, the only one that this release reads");
+}
+
+static const struct {
+    const char *name;
+    bool (*read)(Context *context, Policy *policy, const cJSON *item);
+} keys[] = {{"version", read_version},
+            {"precision", read_precision},
+            {"ops", read_operators},
+            {"nodes", read_nodes},
+            {"graph", read_graph_hash}};
+
+static bool read_key(Context *context, Policy *policy, const cJSON *item) {
+    Suggestion suggestion = {.wrong = item->string};
+    for (int i = 0; i < COUNT(keys); i++) {
+        if (strcmp(keys[i].name, item->string) == 0) return keys[i].read(context, policy, item);
+        suggestion_offer(&suggestion, keys[i].name);
+    }
+    return diagnose_error(context, NOWHERE, "%s: a policy has no key \"%s\"%s", policy->path, item->string,
+                          suggestion.best ? arena_format(context, "; did you mean \"%s\"?", suggestion.best) : "");
+}
+
+static const cJSON *parse_json(Context *context, const char *path, Bytes json) {
+    const char *text = arena_string(context, (const char *)json.data, json.size), *end = text;
+    cJSON *root = cJSON_ParseWithLengthOpts(text, json.size + 1, &end, true);
+    context_defer(context, delete_json, root);
+    if (root) return root;
+    int line = 1;
+    for (const char *c = text; c < end; c++) line += *c == '\n';
+    diagnose_error(context, NOWHERE, "%s: line %d is not valid JSON in UTF-8", path, line);
+    return NULL;
+}
+
+static bool read_policy(Context *context, Policy *policy, const cJSON *root) {
+    const cJSON *version = cJSON_GetObjectItemCaseSensitive(root, "version");
+    if (!cJSON_IsObject(root) || !version)
+        return diagnose_error(context, NOWHERE, "%s: a policy is a JSON object with \"version\": 1", policy->path);
+    /* The version first: a later one may have keys that this release would only call unknown. */
+    if (!read_version(context, policy, version) || !keys_are_distinct(context, policy, root)) return false;
+    for (const cJSON *item = root->child; item; item = item->next)
+        if (!read_key(context, policy, item)) return false;
+    return true;
+}
+
+Policy *policy_parse(Context *context, const char *path, Bytes json) {
+    Policy *policy = NEW(context, Policy);
+    policy->path = path;
+    const cJSON *root = parse_json(context, path, json);
+    return root && read_policy(context, policy, root) ? policy : NULL;
+}
+
+static bool add_rules(cJSON *root, const char *key, const PolicyRule *rules, int count) {
+    cJSON *object = cJSON_AddObjectToObject(root, key);
+    for (int i = 0; i < count; i++)
+        if (!cJSON_AddStringToObject(object, rules[i].name, class_names[rules[i].precision])) return false;
+    return object != NULL;
+}
+
+Bytes policy_print(Context *context, const Policy *policy) {
+    cJSON *root = cJSON_CreateObject();
+    context_defer(context, delete_json, root);
+    bool built =
+        cJSON_AddNumberToObject(root, "version", POLICY_VERSION) &&
+        (!policy->precision || cJSON_AddStringToObject(root, "precision", precision_name(policy->precision))) &&
+        (!policy->graph_hash || cJSON_AddStringToObject(root, "graph", policy->graph_hash)) &&
+        add_rules(root, "ops", policy->operators, policy->operator_count) &&
+        add_rules(root, "nodes", policy->nodes, policy->node_count);
+    if (!built) context_out_of_memory(context);
+    Text text = {.context = context};
+    text_format(&text, "%s\n", json_text(context, root));
+    return text_bytes(&text);
+}
