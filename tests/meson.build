@@ -1,7 +1,7 @@
 # Each folder lists its tests by name: NAME.c in unit_tests (see unit.h), NAME.py in command_tests (see command.py).
 # Sources and dependencies that the folder's unit tests share go in unit_helpers and unit_dependencies.
 check = dependency('check')
-python = find_program('python3')
+python = find_program('/usr/bin/python3', 'python3') # Debian's, which sees Debian's NumPy
 unit_main = static_library('unit', 'unit.c', dependencies: check, include_directories: root, build_by_default: false)
 test_environment = {
   'AMPC': meson.project_build_root() / 'ampc',
