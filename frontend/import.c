@@ -8,7 +8,7 @@
 #include <assert.h>
 #include <string.h>
 
-enum { NAMED_NODES = 3, LISTED_PHRASES = 200 };
+enum { NAMED_NODES = 5, LISTED_PHRASES = 200 };
 
 typedef struct Unsupported {
     const char *phrase;
@@ -48,15 +48,17 @@ Node *import_unsupported(Importer *importer, const char *format, ...) {
 
 bool import_check_supported(const Importer *importer) {
     if (importer->unsupported_count == 0) return true;
-    Text list = {.context = importer->context};
+    Context *context = importer->context;
+    diagnose_error(context, WHOLE_MODEL, "the model uses what is not supported:");
     for (int i = 0; i < importer->unsupported_count; i++) {
         const Unsupported *entry = &importer->unsupported[i];
-        text_format(&list, "\n  %s: in ", entry->phrase);
+        Text nodes = {.context = context};
         for (int j = 0; j < minimum(entry->node_count, NAMED_NODES); j++)
-            text_format(&list, "%s'%s'", j ? ", " : "", entry->nodes[j]);
-        if (entry->node_count > NAMED_NODES) text_format(&list, " and %d more", entry->node_count - NAMED_NODES);
+            text_format(&nodes, "%s'%s'", j ? ", " : "", entry->nodes[j]);
+        if (entry->node_count > NAMED_NODES) text_format(&nodes, " and %d more", entry->node_count - NAMED_NODES);
+        diagnose_note(context, WHOLE_MODEL, "%s, in %s", entry->phrase, nodes.data);
     }
-    return diagnose_error(importer->context, NOWHERE, "the model uses what is not supported:%s", list.data);
+    return false;
 }
 
 Node *import_call(Importer *importer, const char *op, Node *const *operands, int count, const Attribute *attributes) {

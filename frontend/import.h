@@ -18,7 +18,7 @@ typedef struct {
 void import_begin_node(Importer *importer, const char *name);
 
 /* Both return NULL. The first diagnoses at once. The second records a phrase, such as "operator Loop", for
- * import_check_supported, which then gives one error that lists each phrase with its nodes. */
+ * import_check_supported, which then gives one error, with a note for each phrase that names its nodes. */
 Node *import_error(Importer *importer, const char *format, ...) PRINTF_LIKE(2, 3);
 Node *import_unsupported(Importer *importer, const char *format, ...) PRINTF_LIKE(2, 3);
 bool import_check_supported(const Importer *importer);

@@ -1,0 +1,222 @@
+/* elementwise.c - ONNX's arithmetic, comparisons, activations and casts. */
+#include "frontend/onnx/operator.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { MAX_WHOLE_EXPONENT = 64 };
+
+static Node *read_same(Importer *importer, const OnnxCall *call) {
+    return import_call(importer, call->op->relay, call->inputs, call->input_count, NULL);
+}
+
+static Node *read_chain(Importer *importer, const OnnxCall *call) {
+    Node *result = call->inputs[0];
+    for (int i = 1; i < call->input_count; i++)
+        result = import_binary(importer, call->op->relay, result, call->inputs[i]);
+    return result;
+}
+
+static Node *read_mean(Importer *importer, const OnnxCall *call) {
+    return import_with_number(importer, "divide", read_chain(importer, call), call->input_count);
+}
+
+static Node *read_mod(Importer *importer, const OnnxCall *call) {
+    const char *op = onnx_integer(call, "fmod", 0) ? "mod" : "floor_mod";
+    return import_binary(importer, op, call->inputs[0], call->inputs[1]);
+}
+
+static Node *read_reciprocal(Importer *importer, const OnnxCall *call) {
+    Node *x = call->inputs[0];
+    return import_binary(importer, "divide", import_number(importer, x->type.dtype, 1), x);
+}
+
+static Node *read_is_nan(Importer *importer, const OnnxCall *call) {
+    return import_unary(importer, "logical_not", import_binary(importer, "equal", call->inputs[0], call->inputs[0]));
+}
+
+static Node *read_round(Importer *importer, const OnnxCall *call) {
+    return import_round_to_even(importer, call->inputs[0]);
+}
+
+/* Relay's power is for floats, which hold too few digits. Step k multiplies where the exponent exceeds k. */
+static Node *integer_power(Importer *importer, const OnnxCall *call) {
+    Node *x = call->inputs[0], *exponent = call->inputs[1];
+    const Tensor *values = onnx_known_input(importer, call, 1, "Y, for an integer X,");
+    if (!values) return NULL;
+    double largest = 1;
+    for (int64_t i = 0; i < type_elements(&values->type); i++) {
+        double value = tensor_real(values, i);
+        if (!(value >= 0 && value <= MAX_WHOLE_EXPONENT && value == floor(value)))
+            return import_unsupported(importer, "Pow of integers with an exponent other than 0 to %d",
+                                      MAX_WHOLE_EXPONENT);
+        largest = fmax(largest, value);
+    }
+    Node *one = import_number(importer, x->type.dtype, 1), *result = one;
+    for (int step = 0; step < (int)largest; step++) {
+        Node *goes_on = import_with_number(importer, "greater", exponent, step);
+        result = import_binary(importer, "multiply", result,
+                               import_call(importer, "where", OPERANDS(goes_on, x, one), NULL));
+    }
+    return result;
+}
+
+static Node *read_pow(Importer *importer, const OnnxCall *call) {
+    Node *x = call->inputs[0], *exponent = call->inputs[1];
+    Dtype dtype = x->type.dtype;
+    if (!dtypes[dtype].is_float) return integer_power(importer, call);
+    Dtype common = exponent->type.dtype == dtype ? dtype : dtype_widened(dtype);
+    x = import_cast(importer, x, common);
+    return import_cast(importer, import_binary(importer, "power", x, import_cast(importer, exponent, common)), dtype);
+}
+
+static double known_number(const Node *bound) {
+    bool is_known = bound && bound->kind == NODE_CONSTANT && type_elements(&bound->type) == 1;
+    return is_known && dtypes[bound->type.dtype].is_float ? tensor_real(bound->constant, 0) : NAN;
+}
+
+static Node *clip_bound(Importer *importer, const OnnxCall *call, const char *name, int input) {
+    if (!onnx_attribute(call, name)) return call->inputs[input];
+    return import_number(importer, call->inputs[0]->type.dtype, onnx_real(call, name, 0));
+}
+
+static Node *read_clip(Importer *importer, const OnnxCall *call) {
+    Node *x = call->inputs[0], *low = clip_bound(importer, call, "min", 1),
+         *high = clip_bound(importer, call, "max", 2);
+    double least = known_number(low), most = known_number(high);
+    if (isfinite(least) && isfinite(most) && least <= most) return import_clip(importer, x, least, most);
+    if (low) x = import_binary(importer, "maximum", x, import_reshape(importer, low, 0, NULL));
+    return high ? import_binary(importer, "minimum", x, import_reshape(importer, high, 0, NULL)) : x;
+}
+
+static Node *read_leaky_relu(Importer *importer, const OnnxCall *call) {
+    return import_call(importer, "nn.leaky_relu", call->inputs, 1,
+                       WITH({"alpha", REAL(onnx_real(call, "alpha", 0.01))}));
+}
+
+static Node *read_prelu(Importer *importer, const OnnxCall *call) {
+    return import_prelu(importer, call->inputs[0], call->inputs[1]);
+}
+
+static Node *read_elu(Importer *importer, const OnnxCall *call) {
+    return import_elu(importer, call->inputs[0], onnx_real(call, "alpha", 1));
+}
+
+static Node *read_selu(Importer *importer, const OnnxCall *call) {
+    Node *elu = import_elu(importer, call->inputs[0], onnx_real(call, "alpha", 1.67326319217681884765625));
+    return import_with_number(importer, "multiply", elu, onnx_real(call, "gamma", 1.05070102214813232421875));
+}
+
+static Node *read_hard_sigmoid(Importer *importer, const OnnxCall *call) {
+    return import_hard_sigmoid(importer, call->inputs[0], onnx_real(call, "alpha", 0.2), onnx_real(call, "beta", 0.5));
+}
+
+static Node *read_hard_swish(Importer *importer, const OnnxCall *call) {
+    return import_hard_swish(importer, call->inputs[0]);
+}
+
+static Node *read_gelu(Importer *importer, const OnnxCall *call) {
+    if (strcmp(onnx_string(call, "approximate", "none"), "tanh") == 0)
+        return import_gelu_by_tanh(importer, call->inputs[0]);
+    return import_unary(importer, "nn.gelu", call->inputs[0]);
+}
+
+/* max(x, 0) + log(1 + exp(-|x|)), which cannot overflow. */
+static Node *read_softplus(Importer *importer, const OnnxCall *call) {
+    Node *x = call->inputs[0];
+    Node *small = import_unary(importer, "exp", import_unary(importer, "negative", import_unary(importer, "abs", x)));
+    Node *excess = import_unary(importer, "log", import_with_number(importer, "add", small, 1));
+    return import_binary(importer, "add", import_unary(importer, "nn.relu", x), excess);
+}
+
+static Node *read_mish(Importer *importer, const OnnxCall *call) {
+    Node *gate = import_unary(importer, "tanh", read_softplus(importer, call));
+    return import_binary(importer, "multiply", call->inputs[0], gate);
+}
+
+static Node *read_cast(Importer *importer, const OnnxCall *call) {
+    Node *x = call->inputs[0];
+    Type type = x->type;
+    type.dtype =
+        call->input_count == 2 ? call->inputs[1]->type.dtype : onnx_dtype(importer, onnx_integer(call, "to", 0));
+    if (!type.dtype) return NULL;
+    return onnx_is_empty(&type) ? onnx_empty(importer, type) : import_cast(importer, x, type.dtype);
+}
+
+static Node *read_identity(Importer *importer, const OnnxCall *call) {
+    (void)importer;
+    return call->inputs[0];
+}
+
+static Node *read_dropout(Importer *importer, const OnnxCall *call) {
+    Node *x = call->inputs[0];
+    if (call->inputs[2]) {
+        const Tensor *training = onnx_known_input(importer, call, 2, "training_mode");
+        if (!training) return NULL;
+        if (tensor_integer(training, 0) && known_number(call->inputs[1]) != 0)
+            return import_unsupported(importer, "Dropout in training mode");
+    }
+    Node *kept = import_number(importer, call->opset < 10 ? x->type.dtype : DTYPE_BOOL, 1);
+    call->outputs[1] = import_broadcast(importer, kept, x->type.rank, x->type.shape);
+    return x;
+}
+
+/* `saturate` concerns only 8-bit floats, which are refused as types; `ratio` and `seed` concern only training. */
+const OnnxOperator onnx_elementwise[] = {
+    {"Abs", 1, 1, read_same, "abs"},
+    {"Add", 2, 2, read_same, "add"},
+    {"And", 2, 2, read_same, "logical_and"},
+    {"Atan", 1, 1, read_same, "atan"},
+    {"Cast", 1, 1, read_cast, .attributes = TAKES({"to", ONNX_INT, .required = true}, {"saturate", ONNX_INT}),
+     .accepts = EMPTY_ANY},
+    {"CastLike", 2, 2, read_cast, .attributes = TAKES({"saturate", ONNX_INT}), .accepts = EMPTY_ANY},
+    {"Ceil", 1, 1, read_same, "ceil"},
+    {"Clip", 1, 3, read_clip, .attributes = TAKES({"min", ONNX_FLOAT}, {"max", ONNX_FLOAT})},
+    {"Cos", 1, 1, read_same, "cos"},
+    {"Div", 2, 2, read_same, "divide"},
+    {"Dropout", 1, 3, read_dropout, .attributes = TAKES({"ratio", ONNX_FLOAT}, {"seed", ONNX_INT}), .later_outputs = 1,
+     .differs_in_old_opsets = true},
+    {"Elu", 1, 1, read_elu, .attributes = TAKES({"alpha", ONNX_FLOAT}), .is_formula = true},
+    {"Equal", 2, 2, read_same, "equal"},
+    {"Erf", 1, 1, read_same, "erf"},
+    {"Exp", 1, 1, read_same, "exp"},
+    {"Floor", 1, 1, read_same, "floor"},
+    {"Gelu", 1, 1, read_gelu, .attributes = TAKES({"approximate", ONNX_STRING, "none tanh"}), .is_formula = true},
+    {"Greater", 2, 2, read_same, "greater"},
+    {"GreaterOrEqual", 2, 2, read_same, "greater_equal"},
+    {"HardSigmoid", 1, 1, read_hard_sigmoid, .attributes = TAKES({"alpha", ONNX_FLOAT}, {"beta", ONNX_FLOAT}),
+     .is_formula = true},
+    {"HardSwish", 1, 1, read_hard_swish, .is_formula = true},
+    {"Identity", 1, 1, read_identity, .accepts = EMPTY_ANY},
+    {"IsNaN", 1, 1, read_is_nan},
+    {"LeakyRelu", 1, 1, read_leaky_relu, .attributes = TAKES({"alpha", ONNX_FLOAT})},
+    {"Less", 2, 2, read_same, "less"},
+    {"LessOrEqual", 2, 2, read_same, "less_equal"},
+    {"Log", 1, 1, read_same, "log"},
+    {"Max", 1, ANY_NUMBER, read_chain, "maximum"},
+    {"Mean", 1, ANY_NUMBER, read_mean, "add", .is_formula = true},
+    {"Min", 1, ANY_NUMBER, read_chain, "minimum"},
+    {"Mish", 1, 1, read_mish, .is_formula = true},
+    {"Mod", 2, 2, read_mod, .attributes = TAKES({"fmod", ONNX_INT, "0 1"})},
+    {"Mul", 2, 2, read_same, "multiply"},
+    {"Neg", 1, 1, read_same, "negative"},
+    {"Not", 1, 1, read_same, "logical_not"},
+    {"Or", 2, 2, read_same, "logical_or"},
+    {"PRelu", 2, 2, read_prelu, .differs_in_old_opsets = true},
+    {"Pow", 2, 2, read_pow},
+    {"Reciprocal", 1, 1, read_reciprocal, .is_formula = true},
+    {"Relu", 1, 1, read_same, "nn.relu"},
+    {"Round", 1, 1, read_round, .is_formula = true},
+    {"Selu", 1, 1, read_selu, .attributes = TAKES({"alpha", ONNX_FLOAT}, {"gamma", ONNX_FLOAT}), .is_formula = true},
+    {"Sigmoid", 1, 1, read_same, "sigmoid"},
+    {"Sign", 1, 1, read_same, "sign"},
+    {"Sin", 1, 1, read_same, "sin"},
+    {"Softplus", 1, 1, read_softplus, .is_formula = true},
+    {"Sqrt", 1, 1, read_same, "sqrt"},
+    {"Sub", 2, 2, read_same, "subtract"},
+    {"Sum", 1, ANY_NUMBER, read_chain, "add", .is_formula = true},
+    {"Tanh", 1, 1, read_same, "tanh"},
+    {"Where", 3, 3, read_same, "where"},
+    {"Xor", 2, 2, read_same, "logical_xor"},
+    {0},
+};

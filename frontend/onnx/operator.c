@@ -1,0 +1,140 @@
+/* operator.c - check an ONNX node against its row, and run the row's function. */
+#include "frontend/onnx/operator.h"
+
+#include "ir/lower.h"
+#include "support/integer.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { SMALL_ELEMENTS = 64 };
+
+static const OnnxOperator *const tables[] = {onnx_elementwise, onnx_indexing,   onnx_recurrent, onnx_resizing,
+                                             onnx_shapes,      onnx_statistics, onnx_windows};
+
+const OnnxOperator *onnx_operator_at(int index) {
+    for (int i = 0; i < COUNT(tables); i++)
+        for (const OnnxOperator *op = tables[i]; op->name; op++)
+            if (index-- == 0) return op;
+    return NULL;
+}
+
+static const OnnxOperator *operator_of(const Onnx__Node *node) {
+    for (int i = 0; i < COUNT(tables) && onnx_is_default_domain(node->domain); i++)
+        for (const OnnxOperator *op = tables[i]; op->name; op++)
+            if (strcmp(op->name, node->op_type) == 0) return op;
+    return NULL;
+}
+
+bool onnx_is_default_domain(const char *domain) {
+    return !*domain || strcmp(domain, "ai.onnx") == 0;
+}
+
+static bool check_choice(Importer *importer, const OnnxCall *call, const OnnxAttribute *row, const char *value) {
+    for (const char *choice = row->choices; *choice; choice += strspn(choice, " ")) {
+        size_t length = strcspn(choice, " ");
+        if (strlen(value) == length && strncmp(choice, value, length) == 0) return true;
+        choice += length;
+    }
+    return import_unsupported(importer, "%s with %s=%s", call->op->name, row->name, value);
+}
+
+static bool check_attribute(Importer *importer, const OnnxCall *call, const Onnx__Attribute *given) {
+    const OnnxAttribute *row = call->op->attributes;
+    while (row && row->name && strcmp(row->name, given->name) != 0) row++;
+    if (!row || !row->name) return import_unsupported(importer, "%s with attribute %s", call->op->name, given->name);
+    if (given->type != (int)row->kind || (row->kind == ONNX_TENSOR && !given->tensor))
+        return import_error(importer, "the attribute %s of %s has the wrong type", row->name, call->op->name);
+    if (onnx_attribute(call, row->name) != given)
+        return import_error(importer, "the attribute %s is given twice", row->name);
+    if (!row->choices) return true;
+    if (row->kind == ONNX_INT)
+        return check_choice(importer, call, row, arena_format(importer->context, "%" PRId64, given->integer));
+    if (row->kind == ONNX_STRING) return check_choice(importer, call, row, given->text);
+    bool supported = true;
+    for (size_t i = 0; i < given->n_texts; i++) supported &= check_choice(importer, call, row, given->texts[i]);
+    return supported;
+}
+
+static bool check_presence(Importer *importer, const OnnxCall *call) {
+    const OnnxOperator *op = call->op;
+    for (const OnnxAttribute *row = op->attributes; row && row->name; row++)
+        if (row->required && !onnx_attribute(call, row->name))
+            return import_error(importer, "%s needs the attribute %s", op->name, row->name);
+    if (call->input_count > op->most_inputs)
+        return import_error(importer, "%s takes at most %d inputs, got %d", op->name, op->most_inputs,
+                            call->input_count);
+    int64_t required = maximum(op->least_inputs, op->most_inputs == ANY_NUMBER ? call->input_count : 0);
+    for (int i = 0; i < required; i++)
+        if (i >= call->input_count || !*call->node->inputs[i])
+            return import_error(importer, "%s lacks its input %d", op->name, i);
+    return true;
+}
+
+bool onnx_call_check(Importer *importer, OnnxCall *call) {
+    const Onnx__Node *node = call->node;
+    const OnnxOperator *op = call->op = operator_of(node);
+    if (!op)
+        return import_unsupported(importer, "operator %s%s%s", node->domain, *node->domain ? "." : "", node->op_type);
+    if (call->opset == 0) return import_error(importer, "the model gives no opset for %s", op->name);
+    if (call->opset < ONNX_FIRST_OPSET && op->differs_in_old_opsets)
+        return import_unsupported(importer, "%s of an opset before %d", op->name, ONNX_FIRST_OPSET);
+
+    bool supported = true;
+    for (size_t i = 0; i < node->n_attributes; i++) supported &= check_attribute(importer, call, node->attributes[i]);
+    if (call->output_count - 1 > op->later_outputs)
+        return import_unsupported(importer, "%s with %d outputs", op->name, call->output_count);
+    call->input_count = (int)node->n_inputs;
+    if (!supported || !check_presence(importer, call)) return false;
+
+    call->inputs =
+        NEW_ARRAY(importer->context, Node *, op->most_inputs == ANY_NUMBER ? call->input_count : op->most_inputs);
+    call->outputs = NEW_ARRAY(importer->context, Node *,
+                              op->later_outputs == ANY_NUMBER ? node->n_outputs : op->later_outputs + 1U);
+    return true;
+}
+
+static bool prepare_inputs(Importer *importer, const OnnxCall *call) {
+    const OnnxOperator *op = call->op;
+    for (int i = 0; i < call->input_count; i++) {
+        Node *input = call->inputs[i];
+        if (!input) continue;
+        if (onnx_is_empty(&input->type) && !(op->accepts & (i == 0 ? EMPTY_FIRST : EMPTY_LATER)))
+            return import_unsupported(importer, "%s of an empty tensor", op->name);
+        if (!op->is_formula || onnx_is_empty(&input->type)) continue;
+        if (i == 0 && !dtypes[input->type.dtype].is_float)
+            return import_unsupported(importer, "%s of %s", op->name, dtypes[input->type.dtype].name);
+        call->inputs[i] = import_cast(importer, input, dtype_widened(input->type.dtype));
+        if (!call->inputs[i]) return false;
+    }
+    return true;
+}
+
+static bool is_small(const Node *node) {
+    return type_elements(&node->type) <= SMALL_ELEMENTS;
+}
+
+static bool has_small_constant_inputs(const OnnxCall *call) {
+    for (int i = 0; i < call->input_count; i++)
+        if (call->inputs[i] && (call->inputs[i]->kind != NODE_CONSTANT || !is_small(call->inputs[i]))) return false;
+    return true;
+}
+
+/* Shape arithmetic is folded as it comes: it then stays out of the printed graph, and no chain is evaluated twice. */
+bool onnx_call_build(Importer *importer, const OnnxCall *call) {
+    bool folds = has_small_constant_inputs(call);
+    Dtype dtype = call->op->is_formula ? call->inputs[0]->type.dtype : DTYPE_NONE;
+    if (!prepare_inputs(importer, call)) return false;
+    Node *first = call->op->build(importer, call);
+    if (!first) return false;
+    call->outputs[0] = dtype ? import_cast(importer, first, dtype) : first;
+
+    for (Node **output = call->outputs; output < call->outputs + call->output_count; output++) {
+        if (folds && *output && (*output)->kind == NODE_CALL && is_small(*output)) {
+            const Tensor *value = evaluate_node(importer->context, *output);
+            if (value) *output = import_constant(importer, value);
+        }
+        if (!*output) return false;
+    }
+    return true;
+}

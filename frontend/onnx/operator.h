@@ -1,0 +1,96 @@
+/* operator.h - an ONNX operator is one row, whose function builds Relay calls.
+ * The row lists every attribute that the function implements; any other makes the model unsupported. */
+#ifndef AMPC_FRONTEND_ONNX_OPERATOR_H
+#define AMPC_FRONTEND_ONNX_OPERATOR_H
+
+#include "frontend/onnx/tensor.h"
+
+#include <limits.h>
+
+enum { ONNX_FIRST_OPSET = 7, ONNX_LAST_OPSET = 23, ANY_NUMBER = INT_MAX, NO_INPUT = -1 };
+
+/* Of a list that an operator writes out at compile time, such as a Range or a table of indices. */
+enum { MAX_TABLE_ENTRIES = 1 << 22 };
+
+/* ONNX's own numbers. */
+typedef enum { ONNX_FLOAT = 1, ONNX_INT, ONNX_STRING, ONNX_TENSOR, ONNX_FLOATS = 6, ONNX_INTS, ONNX_STRINGS } OnnxKind;
+
+typedef struct {
+    const char *name;
+    OnnxKind kind;
+    const char *choices; /* the integers or strings that we implement, between spaces; NULL for all */
+    bool required;
+} OnnxAttribute;
+
+#define TAKES(...) ((const OnnxAttribute[]){__VA_ARGS__, {0}})
+
+typedef struct {
+    const struct OnnxOperator *op;
+    const Onnx__Node *node;
+    int opset;
+    ExternalData *external;
+    Node **inputs; /* room for all that the operator takes; NULL where one is left out */
+    int input_count;
+    Node **outputs; /* room for all that the operator gives; the first output_count are needed */
+    int output_count;
+} OnnxCall;
+
+typedef enum { EMPTY_FIRST = 1, EMPTY_LATER = 2, EMPTY_ANY = 3 } EmptyInputs;
+
+typedef struct OnnxOperator {
+    const char *name;
+    int least_inputs, most_inputs;
+
+    /* Returns the first output, and stores any others in the call. */
+    Node *(*build)(Importer *importer, const OnnxCall *call);
+    const char *relay; /* tells apart the rows that share a function */
+    const OnnxAttribute *attributes;
+    int later_outputs;
+    EmptyInputs accepts;
+
+    /* A formula of several steps, on floats. It gets 16-bit inputs as float32, so that its result rounds once. */
+    bool is_formula;
+
+    /* Before the first opset, the same attributes meant something else. Other operators are read there too. */
+    bool differs_in_old_opsets;
+} OnnxOperator;
+
+/* Each ends with an empty row. */
+extern const OnnxOperator onnx_elementwise[], onnx_indexing[], onnx_recurrent[], onnx_resizing[], onnx_shapes[],
+    onnx_statistics[], onnx_windows[];
+
+const OnnxOperator *onnx_operator_at(int index); /* NULL past the last */
+bool onnx_is_default_domain(const char *domain);
+
+/* Finds the row of call->node, checks all that can be checked without the inputs, and makes room for them. */
+bool onnx_call_check(Importer *importer, OnnxCall *call);
+bool onnx_call_build(Importer *importer, const OnnxCall *call);
+
+/* For the rows' functions. */
+const Onnx__Attribute *onnx_attribute(const OnnxCall *call, const char *name); /* NULL if it is absent */
+int64_t onnx_integer(const OnnxCall *call, const char *name, int64_t fallback);
+double onnx_real(const OnnxCall *call, const char *name, double fallback);
+const char *onnx_string(const OnnxCall *call, const char *name, const char *fallback);
+
+/* The value of an input that must be known at compile time; else NULL, and the model is unsupported. */
+const Tensor *onnx_known_input(Importer *importer, const OnnxCall *call, int input, const char *name);
+
+typedef struct {
+    int64_t *items;
+    int count;
+} Integers;
+
+/* Later opsets moved many lists from an attribute to an input; this reads whichever is there, or gives no items. */
+bool onnx_integers(Importer *importer, const OnnxCall *call, const char *name, int input, Integers *list);
+
+/* These count negative axes from the end, and refuse one that is out of range or repeated. */
+bool onnx_axis(Importer *importer, int64_t given, int rank, int *axis);
+bool onnx_axes(Importer *importer, const OnnxCall *call, const char *name, int input, int rank, Integers *axes);
+
+/* The axes named "axes" that a list of `count` items applies to; the first ones if there are none. */
+bool onnx_axes_for(Importer *importer, const OnnxCall *call, int input, int count, Integers *axes);
+
+/* A constant of rank 1. */
+Node *onnx_vector(Importer *importer, Dtype dtype, const int64_t *values, int64_t count);
+
+#endif

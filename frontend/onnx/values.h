@@ -1,0 +1,38 @@
+/* values.h - the named values of an ONNX graph, and an order in which to compute those that the outputs need. */
+#ifndef AMPC_FRONTEND_ONNX_VALUES_H
+#define AMPC_FRONTEND_ONNX_VALUES_H
+
+#include "frontend/bindings.h"
+#include "frontend/import.h"
+#include "frontend/onnx/onnx.pb-c.h"
+#include "support/name_table.h"
+
+enum { NO_PRODUCER = -1 };
+
+typedef struct {
+    const char *name;
+    const Onnx__Tensor *initializer; /* of an input, its default */
+    int producer;                    /* which of the graph's nodes */
+    bool needed;
+    Node *node; /* NULL until it is imported, and for good if that failed */
+} OnnxValue;
+
+typedef struct {
+    NameTable by_name;
+    const Onnx__Node **order; /* producers first, and otherwise as in the file */
+    int node_count;
+} OnnxValues;
+
+/* Refuses a name that is defined twice or needed and never defined, and a cycle. */
+bool onnx_values_collect(Context *context, const Onnx__Graph *graph, OnnxValues *values);
+
+/* NULL if there is none, as for the empty name of an input or output that is left out. */
+OnnxValue *onnx_value(const OnnxValues *values, const char *name);
+
+/* A node's own name, else that of its first output. */
+const char *onnx_node_name(const Onnx__Node *node);
+
+/* Gives each input its node, but for those that keep their default. */
+bool onnx_bind_inputs(Importer *importer, const Onnx__Graph *graph, const OnnxValues *values, Bindings *bindings);
+
+#endif
