@@ -1,4 +1,4 @@
-/* json.c - write JSON through cJSON, whose allocator is global and so cannot be the arena. */
+/* json.c - read and write JSON through cJSON, whose allocator is global and so cannot be the arena. */
 #include "support/json.h"
 
 #include "support/text.h"
@@ -39,4 +39,23 @@ Bytes json_print(Context *context, const cJSON *document) {
     Text text = {.context = context};
     text_format(&text, "%s\n", printed);
     return text_bytes(&text);
+}
+
+const cJSON *json_read(Context *context, Bytes text) {
+    cJSON *tree = cJSON_ParseWithLength((const char *)text.data, text.size);
+    if (tree) context_defer(context, delete_document, tree);
+    return cJSON_IsObject(tree) ? tree : NULL;
+}
+
+int64_t json_natural(const cJSON *item) {
+    if (!cJSON_IsNumber(item) || item->valuedouble < 0 || item->valuedouble > 0x1p53) return -1;
+    int64_t value = (int64_t)item->valuedouble;
+    return (double)value == item->valuedouble ? value : -1;
+}
+
+const char *json_quote(Context *context, const char *text) {
+    char *quoted = cJSON_PrintUnformatted(&(cJSON){.type = cJSON_String, .valuestring = (char *)text});
+    if (!quoted) context_out_of_memory(context);
+    context_defer(context, cJSON_free, quoted);
+    return quoted;
 }
