@@ -25,6 +25,10 @@ typedef struct {
     int shape_count;
 } Bindings;
 
+/* For a type as a model declares it, with UNKNOWN_EXTENT where it is silent. */
+bool shape_admits(const Type *declared, const Type *actual);
+const char *declared_shape_text(Context *context, const Type *declared); /* (?, 8) */
+
 /* Whether a weight or a shape is given under this name. */
 bool bindings_mention(const Bindings *bindings, const char *name);
 

@@ -1,6 +1,12 @@
 sources += files(
+  'bindings.c',
   'import.c',
   'import_math.c',
+  'tensor_file.c',
+  'tensor_formats/npy.c',
+  'tensor_formats/npz.c',
+  'tensor_formats/params.c',
+  'tensor_formats/safetensors.c',
 )
 
 subdir('relay')

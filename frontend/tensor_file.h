@@ -3,17 +3,23 @@
 #define AMPC_FRONTEND_TENSOR_FILE_H
 
 #include "ir/tensor.h"
+#include "support/name_table.h"
 
 typedef struct {
     const char *path;
     NamedTensor *tensors; /* in the file's order; the one tensor of a .npy has an empty name */
     int count;
+    NameTable by_name; /* of a file that was read */
 } TensorFile;
 
-/* Tensors point into the file's bytes wherever the format allows. */
+/* The format is told by the contents. Tensors point into the file's bytes wherever the format allows. */
 bool tensor_file_read(Context *context, const char *path, TensorFile *file);
 bool tensor_file_parse(Context *context, const char *path, Bytes contents, TensorFile *file);
 const Tensor *tensor_file_find(const TensorFile *file, const char *name);
+
+/* A tensor that ampc cannot hold, such as an empty one, is left out of `tensors`: it matters only to whoever asks for
+ * it. This says why, as in "is empty", or gives NULL. */
+const char *tensor_file_problem(const TensorFile *file, const char *name);
 
 /* The bytes of a .safetensors, .npy or .npz file, by the extension of file->path. */
 bool tensor_file_encode(Context *context, const TensorFile *file, Bytes *contents);

@@ -7,6 +7,7 @@ sources += files(
   'scalar.c',
   'simplify.c',
   'tensor.c',
+  'tvm_tensor.c',
   'type.c',
 )
 

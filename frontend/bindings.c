@@ -1,0 +1,149 @@
+/* bindings.c - decide whether each of a model's parameters is a weight or an input, and settle its type. */
+#include "frontend/bindings.h"
+
+#include "support/text.h"
+
+#include <string.h>
+
+enum { NAMES_SHOWN = 5 };
+
+static bool file_has(const WeightFile *weights, const char *name) {
+    return tensor_file_find(&weights->file, name) || tensor_file_problem(&weights->file, name);
+}
+
+bool bindings_mention(const Bindings *bindings, const char *name) {
+    for (int i = 0; i < bindings->weight_count; i++)
+        if (file_has(&bindings->weights[i], name)) return true;
+    for (int i = 0; i < bindings->shape_count; i++)
+        if (!strcmp(bindings->shapes[i].name, name)) return true;
+    return false;
+}
+
+/* The last file that has the name wins, but the ones that it overrides have matched too. Likewise for shapes. */
+static const TensorFile *claim_weight(Bindings *bindings, const char *name) {
+    const TensorFile *found = NULL;
+    for (int i = 0; i < bindings->weight_count; i++) {
+        if (!file_has(&bindings->weights[i], name)) continue;
+        bindings->weights[i].matched = true;
+        found = &bindings->weights[i].file;
+    }
+    return found;
+}
+
+static const Type *claim_shape(Bindings *bindings, const char *name) {
+    const Type *found = NULL;
+    for (int i = 0; i < bindings->shape_count; i++) {
+        if (strcmp(bindings->shapes[i].name, name) != 0) continue;
+        bindings->shapes[i].matched = true;
+        found = &bindings->shapes[i].type;
+    }
+    return found;
+}
+
+bool shape_admits(const Type *declared, const Type *actual) {
+    if (declared->rank == UNKNOWN_EXTENT) return true;
+    if (declared->rank != actual->rank) return false;
+    for (int i = 0; i < declared->rank; i++)
+        if (declared->shape[i] != UNKNOWN_EXTENT && declared->shape[i] != actual->shape[i]) return false;
+    return true;
+}
+
+static const char *extents_text(Context *context, const Type *type, const char *separator, const char *unknown) {
+    Text text = {.context = context};
+    for (int i = 0; i < type->rank; i++) {
+        if (i) text_format(&text, "%s", separator);
+        if (type->shape[i] == UNKNOWN_EXTENT)
+            text_format(&text, "%s", unknown);
+        else
+            text_format(&text, "%lld", (long long)type->shape[i]);
+    }
+    return text.size ? text.data : "";
+}
+
+const char *declared_shape_text(Context *context, const Type *declared) {
+    return arena_format(context, "(%s)", extents_text(context, declared, ", ", "?"));
+}
+
+/* Floats may be rounded to another float type; integers must keep their values. */
+static const Tensor *convert_weight(Context *context, const Tensor *tensor, Dtype dtype) {
+    Dtype stored = tensor->type.dtype;
+    if (dtype == DTYPE_NONE) dtype = stored == DTYPE_FLOAT64 ? DTYPE_FLOAT32 : stored;
+    if (dtype == stored) return tensor;
+    if (dtypes[dtype].is_float != dtypes[stored].is_float) return NULL;
+    const Tensor *converted = tensor_dense(context, tensor, dtype);
+    for (int64_t i = 0; !dtypes[dtype].is_float && i < type_elements(&tensor->type); i++)
+        if (tensor_real(converted, i) != tensor_real(tensor, i)) return NULL;
+    return converted;
+}
+
+static Node *bind_weight(Context *context, Graph *graph, const TensorFile *file, const Type *declared, Origin origin) {
+    const Tensor *stored = tensor_file_find(file, origin.id), *tensor = NULL;
+    if (!stored)
+        diagnose_error(context, origin.span, "'%s' in %s %s", origin.id, file->path,
+                       tensor_file_problem(file, origin.id));
+    else if (!shape_admits(declared, &stored->type))
+        diagnose_error(context, origin.span, "'%s' has shape %s in the model, but %s in %s", origin.id,
+                       declared_shape_text(context, declared), shape_text(context, &stored->type), file->path);
+    else if (tensor = convert_weight(context, stored, declared->dtype), !tensor)
+        diagnose_error(context, origin.span, "'%s' is %s in the model, but holds %s values in %s", origin.id,
+                       dtypes[declared->dtype].name, dtypes[stored->type.dtype].name, file->path);
+    return tensor ? graph_constant(context, graph, tensor, origin) : NULL;
+}
+
+static bool require_static(Context *context, const Type *declared, Origin origin) {
+    if (declared->rank == UNKNOWN_EXTENT)
+        return diagnose_error(context, origin.span, "input '%s' has no shape; give it one with --shape %s=N,N,...",
+                              origin.id, origin.id);
+    for (int i = 0; i < declared->rank; i++)
+        if (declared->shape[i] == UNKNOWN_EXTENT)
+            return diagnose_error(
+                context, origin.span, "input '%s' has unknown dimensions in %s; fix them with --shape %s=%s", origin.id,
+                declared_shape_text(context, declared), origin.id, extents_text(context, declared, ",", "N"));
+    return true;
+}
+
+Node *bind_parameter(Context *context, Graph *graph, Bindings *bindings, Type declared, Origin origin) {
+    const Type *given = claim_shape(bindings, origin.id);
+    if (given && !shape_admits(&declared, given)) {
+        diagnose_error(context, origin.span, "--shape gives '%s' the shape %s, but the model says %s", origin.id,
+                       shape_text(context, given), declared_shape_text(context, &declared));
+        return NULL;
+    }
+    if (given) declared = type_make(declared.dtype, given->rank, given->shape);
+    const TensorFile *file = claim_weight(bindings, origin.id);
+    if (file) return bind_weight(context, graph, file, &declared, origin);
+    if (declared.dtype == DTYPE_NONE) declared.dtype = DTYPE_FLOAT32;
+    return require_static(context, &declared, origin) ? graph_parameter(context, graph, declared, origin) : NULL;
+}
+
+static void list_name(Text *list, const char *name, int index, int count) {
+    if (index < NAMES_SHOWN) text_format(list, "%s'%s'", index ? ", " : "", name);
+    if (index == NAMES_SHOWN) text_format(list, " and %d more", count - index);
+}
+
+static bool note_inputs(Context *context, const Graph *graph) {
+    Text list = {.context = context};
+    for (int i = 0; i < graph->input_count; i++) list_name(&list, graph->inputs[i]->origin.id, i, graph->input_count);
+    return diagnose_note(context, NOWHERE, "the model's inputs are: %s", list.size ? list.data : "none");
+}
+
+static bool refuse_weights(Context *context, const TensorFile *file, const Graph *graph) {
+    Text list = {.context = context};
+    for (int i = 0; i < file->count; i++) list_name(&list, file->tensors[i].name, i, file->count);
+    diagnose_error(context, NOWHERE, "no tensor in %s is named like a parameter of the model", file->path);
+    if (file->count == 1 && !*file->tensors[0].name)
+        return diagnose_note(context, NOWHERE, "a .npy file has no names; use .npz or .safetensors");
+    diagnose_note(context, NOWHERE, "its tensors are: %s", list.size ? list.data : "none");
+    return note_inputs(context, graph);
+}
+
+bool bindings_check_matched(Context *context, const Bindings *bindings, const Graph *graph) {
+    for (int i = 0; i < bindings->weight_count; i++)
+        if (!bindings->weights[i].matched) return refuse_weights(context, &bindings->weights[i].file, graph);
+    for (int i = 0; i < bindings->shape_count; i++) {
+        if (bindings->shapes[i].matched) continue;
+        diagnose_error(context, NOWHERE, "--shape names '%s', which is not an input", bindings->shapes[i].name);
+        return note_inputs(context, graph);
+    }
+    return true;
+}

@@ -1,0 +1,106 @@
+/* npz.c - a zip archive of .npy files, one for each name, read and written in memory by libzip. */
+#include "frontend/tensor_formats/formats.h"
+#include "support/file.h"
+
+#include <zip.h>
+
+enum {
+    MAX_DEFLATE_RATIO = 1032, /* no deflate stream expands further */
+    DOS_EPOCH = 1 << 5 | 1,   /* 1 January 1980, so that equal tensors give equal files */
+};
+
+typedef struct {
+    const char *name;
+    Bytes contents;
+} Member;
+
+static void release_source(void *source) {
+    zip_source_free(source);
+}
+
+static void release_archive(void *archive) {
+    zip_discard(archive);
+}
+
+static zip_source_t *source_of(Context *context, Bytes contents) {
+    zip_source_t *source = zip_source_buffer_create(contents.data, contents.size, 0, NULL);
+    if (!source) context_out_of_memory(context);
+    context_defer(context, release_source, source);
+    return source;
+}
+
+/* The source stays ours: an archive frees the reference that it is given. */
+static zip_t *open_archive(zip_source_t *source, int flags) {
+    zip_t *archive = zip_open_from_source(source, flags, NULL);
+    if (archive) zip_source_keep(source);
+    return archive;
+}
+
+/* Reading past the end makes libzip compare the checksum. */
+static bool extract(zip_t *archive, const zip_stat_t *member, uint8_t *data) {
+    zip_file_t *stream = zip_fopen_index(archive, member->index, 0);
+    if (!stream) return false;
+    bool whole = zip_fread(stream, data, member->size) == (zip_int64_t)member->size;
+    whole = whole && zip_fread(stream, &(char){0}, 1) == 0;
+    return zip_fclose(stream) == 0 && whole;
+}
+
+static bool parse_member(Context *context, zip_t *archive, const zip_stat_t *member, TensorFile *file) {
+    const char *name = arena_string(context, member->name, strlen(member->name) - strlen(".npy"));
+    uint8_t *data = arena_allocate(context, member->size, 1);
+    if (!extract(archive, member, data))
+        return tensor_file_error(context, file, "cannot extract '%s': it is damaged or encrypted", name);
+    return npy_parse_array(context, (Bytes){data, member->size}, name, file);
+}
+
+bool npz_parse(Context *context, Bytes contents, TensorFile *file) {
+    zip_t *archive = open_archive(source_of(context, contents), ZIP_RDONLY);
+    if (!archive) return tensor_file_error(context, file, "the zip archive is truncated or damaged");
+    context_defer(context, release_archive, archive);
+
+    uint64_t room = MAX_DEFLATE_RATIO * (uint64_t)contents.size;
+    for (zip_int64_t i = 0; i < zip_get_num_entries(archive, 0); i++) {
+        zip_stat_t member;
+        if (zip_stat_index(archive, (zip_uint64_t)i, 0, &member) != 0 || member.size > room)
+            return tensor_file_error(context, file, "the zip archive's directory is damaged");
+        room -= member.size;
+        if (path_has_extension(member.name, ".npy") && !parse_member(context, archive, &member, file)) return false;
+    }
+    if (file->by_name.count) return true;
+    tensor_file_error(context, file, "the zip archive holds no .npy arrays");
+    return diagnose_note(context, NOWHERE, "save a PyTorch checkpoint's tensors with safetensors.torch.save_file");
+}
+
+static bool add_member(zip_t *archive, const Member *member) {
+    zip_source_t *source = zip_source_buffer(archive, member->contents.data, member->contents.size, 0);
+    zip_int64_t index = source ? zip_file_add(archive, member->name, source, ZIP_FL_ENC_GUESS) : -1;
+    if (index < 0) zip_source_free(source);
+    return index >= 0 && zip_set_file_compression(archive, (zip_uint64_t)index, ZIP_CM_STORE, 0) == 0 &&
+           zip_file_set_dostime(archive, (zip_uint64_t)index, 0, DOS_EPOCH, 0) == 0;
+}
+
+static bool write_archive(zip_source_t *buffer, const Member *members, int count) {
+    zip_t *archive = open_archive(buffer, ZIP_TRUNCATE);
+    bool written = archive;
+    for (int i = 0; written && i < count; i++) written = add_member(archive, &members[i]);
+    written = written && zip_close(archive) == 0;
+    if (!written) zip_discard(archive);
+    return written;
+}
+
+bool npz_encode(Context *context, const TensorFile *file, Bytes *contents) {
+    /* Running out of memory must not strand an open archive, so the members are made first. */
+    Member *members = NEW_ARRAY(context, Member, file->count);
+    for (int i = 0; i < file->count; i++) {
+        members[i].name = arena_format(context, "%s.npy", file->tensors[i].name);
+        members[i].contents = npy_encode_array(context, file->tensors[i].tensor);
+    }
+    zip_source_t *buffer = source_of(context, (Bytes){0});
+    zip_stat_t status;
+    if (!write_archive(buffer, members, file->count) || zip_source_stat(buffer, &status) || zip_source_open(buffer))
+        return tensor_file_error(context, file, "cannot make the zip archive");
+    uint8_t *data = arena_allocate(context, status.size, 1);
+    *contents = (Bytes){data, status.size};
+    return zip_source_read(buffer, data, status.size) == (zip_int64_t)status.size ||
+           tensor_file_error(context, file, "cannot read back the zip archive");
+}

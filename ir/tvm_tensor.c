@@ -1,0 +1,46 @@
+/* tvm_tensor.c - a record is a magic number, a device, a DLPack type, the extents, a byte count and the elements. */
+#include "ir/tvm_tensor.h"
+
+#define MAGIC UINT64_C(0xDD5E40F096B4A13F)
+
+enum { DEVICE_CPU = 1, CODE_INT = 0, CODE_UINT = 1, CODE_FLOAT = 2, CODE_BFLOAT = 4 };
+
+/* DLPack's type: a byte for the kind, a byte for the width in bits, and two for the lanes. */
+static uint64_t dlpack_type(Dtype dtype) {
+    const DtypeTraits *traits = &dtypes[dtype];
+    uint64_t code = traits->is_signed ? CODE_INT : CODE_UINT;
+    if (traits->is_float) code = dtype == DTYPE_BFLOAT16 ? CODE_BFLOAT : CODE_FLOAT;
+    uint64_t bits = dtype == DTYPE_BOOL ? 1 : 8 * (uint64_t)traits->bytes;
+    return code | bits << 8 | 1 << 16;
+}
+
+const char *tvm_tensor_decode(ByteReader *reader, Type *type, Bytes *elements) {
+    if (bytes_take_unsigned(reader, 8) != MAGIC && !reader->truncated) return "is not a TVM tensor";
+    bytes_take(reader, 16); /* a reserved field, and the device */
+    uint64_t rank = bytes_take_unsigned(reader, 4), stored_type = bytes_take_unsigned(reader, 4);
+    if (rank > MAX_RANK) return "has a rank above the limit";
+    *type = (Type){.rank = (int)rank};
+    for (Dtype dtype = DTYPE_NONE + 1; dtype < DTYPE_COUNT; dtype++)
+        if (dlpack_type(dtype) == stored_type) type->dtype = dtype;
+    for (int i = 0; i < type->rank; i++) type->shape[i] = (int64_t)bytes_take_unsigned(reader, 8);
+    *elements = bytes_take(reader, bytes_take_unsigned(reader, 8));
+    return reader->truncated ? "is truncated" : NULL;
+}
+
+Bytes tvm_tensor_encode(Context *context, const Tensor *tensor, Dtype dtype) {
+    Type type = type_make(dtype, tensor->type.rank, tensor->type.shape);
+    size_t size = (size_t)type_bytes(&type);
+    Text header = {.context = context};
+    text_append_unsigned(&header, MAGIC, 8);
+    text_append_unsigned(&header, 0, 8);
+    text_append_unsigned(&header, DEVICE_CPU, 8);
+    text_append_unsigned(&header, (uint64_t)type.rank, 4);
+    text_append_unsigned(&header, dlpack_type(dtype), 4);
+    for (int i = 0; i < type.rank; i++) text_append_unsigned(&header, (uint64_t)type.shape[i], 8);
+    text_append_unsigned(&header, size, 8);
+
+    uint8_t *record = arena_allocate(context, header.size + size, 1);
+    memcpy(record, header.data, header.size);
+    tensor_copy(tensor, dtype, record + header.size);
+    return (Bytes){record, header.size + size};
+}
