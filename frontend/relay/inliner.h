@@ -1,0 +1,58 @@
+/* inliner.h - run a module's functions at compile time, which leaves only their operators, as a flat graph. */
+#ifndef AMPC_FRONTEND_RELAY_INLINER_H
+#define AMPC_FRONTEND_RELAY_INLINER_H
+
+#include "frontend/bindings.h"
+#include "frontend/relay/module.h"
+
+typedef enum { VALUE_TENSOR, VALUE_TUPLE, VALUE_FUNCTION, VALUE_OPERATOR } ValueKind;
+
+typedef struct Value {
+    ValueKind kind;
+    int count;        /* of a tuple's fields */
+    int size, height; /* of the tree of fields below; limited, because tuples can share fields */
+    union {
+        Node *node;
+        struct Value **fields;
+        const Operator *op;
+        struct Closure *closure;
+    };
+} Value;
+
+typedef struct Closure {
+    const Function *function;
+    struct Frame *frame; /* where it was written */
+    bool is_running;
+} Closure;
+
+typedef struct {
+    Context *context;
+    Module *module;
+    Bindings *bindings;
+    Graph *graph;
+    NameTable parameter_names; /* those that are taken; the value is set once one is bound */
+    NameTable constants;       /* of Value, by the address of the tensor */
+    int depth, notes;
+    int64_t work;
+} Inliner;
+
+/* Each returns NULL or false after a diagnostic. */
+
+/* value.c */
+Value *tensor_value(Inliner *inliner, Node *node); /* NULL for NULL */
+Value *tuple_value(Inliner *inliner, Value **fields, int count, Span at);
+const char *value_text(Context *context, const Value *value);
+bool charge_work(Inliner *inliner, int64_t amount, Span at);
+
+/* `subject` is the variable's name, or NULL for a function's result. */
+bool check_annotation(Inliner *inliner, const Annotation *annotation, const Value *value, const char *subject);
+
+/* inliner.c */
+Value *definition_value(Inliner *inliner, Definition *definition, Span at);
+Value *call_function(Inliner *inliner, Closure *closure, Value **arguments, int count, Span at);
+
+/* parameters.c: the inputs or weights that a parameter of the entry, or a free variable, stands for. */
+Value *bind_variable(Inliner *inliner, const Step *variable);
+Value **bind_parameters(Inliner *inliner, const Function *function);
+
+#endif

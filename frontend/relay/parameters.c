@@ -1,0 +1,77 @@
+/* parameters.c - bind the entry's parameters under the names that the user knows them by.
+ * TVM's printer changes names: it puts a `v` before one that does not start with a letter, and a counter after one
+ * that the module already has. A weight file keeps the original, so both are undone where the exact name is not given.
+ * A tuple parameter %t becomes the tensors t.0, t.1 and so on. */
+#include "frontend/relay/inliner.h"
+
+static bool is_free_and_given(const Inliner *inliner, const char *name) {
+    return *name && !name_table_find(&inliner->parameter_names, name, strlen(name)) &&
+           bindings_mention(inliner->bindings, name);
+}
+
+static const char *without_prefix(const Inliner *inliner, const char *name) {
+    return name[0] == 'v' && !is_letter(name[1]) && is_free_and_given(inliner, name + 1) ? name + 1 : NULL;
+}
+
+/* %x1 can be a second `x` only if the module has a first. */
+static const char *without_counter(const Inliner *inliner, const char *name) {
+    enum { MAX_COUNTER_DIGITS = 7 };
+    size_t whole = strlen(name);
+    for (size_t length = whole; length > 1 && whole - length < MAX_COUNTER_DIGITS && is_digit(name[length - 1]);) {
+        length--;
+        if (name[length] == '0' || !name_table_find(&inliner->module->variables, name, length)) continue;
+        const char *stem = arena_string(inliner->context, name, length);
+        const char *original = is_free_and_given(inliner, stem) ? stem : without_prefix(inliner, stem);
+        if (original) return original;
+    }
+    return NULL;
+}
+
+static const char *original_name(const Inliner *inliner, const char *printed) {
+    if (bindings_mention(inliner->bindings, printed)) return printed;
+    const char *original = without_prefix(inliner, printed);
+    if (!original) original = without_counter(inliner, printed);
+    return original ? original : printed;
+}
+
+static Value *bind_tensor(Inliner *inliner, const Annotation *annotation, Origin origin) {
+    origin.id = original_name(inliner, origin.id);
+    NameEntry *taken = name_table_enter(&inliner->parameter_names, origin.id, strlen(origin.id));
+    if (taken->value) {
+        diagnose_error(inliner->context, origin.span, "two parameters are named %%%s", origin.id);
+        return NULL;
+    }
+    Type declared = annotation ? annotation->type : (Type){.rank = UNKNOWN_EXTENT};
+    taken->value = bind_parameter(inliner->context, inliner->graph, inliner->bindings, declared, origin);
+    return tensor_value(inliner, taken->value);
+}
+
+static Value *bind_annotated(Inliner *inliner, const Annotation *annotation, Origin origin) {
+    if (!annotation || !annotation->is_tuple) return bind_tensor(inliner, annotation, origin);
+    /* Each field repeats the name. */
+    if (!charge_work(inliner, annotation->count * (int64_t)(strlen(origin.id) / 16), origin.span)) return NULL;
+    Value **fields = NEW_ARRAY(inliner->context, Value *, annotation->count);
+    for (int i = 0; i < annotation->count; i++) {
+        Origin field = {origin.span, arena_format(inliner->context, "%s.%d", origin.id, i)};
+        fields[i] = bind_annotated(inliner, annotation->fields[i], field);
+        if (!fields[i]) return NULL;
+    }
+    return tuple_value(inliner, fields, annotation->count, origin.span);
+}
+
+Value *bind_variable(Inliner *inliner, const Step *variable) {
+    return bind_annotated(inliner, variable->annotation, variable->origin);
+}
+
+Value **bind_parameters(Inliner *inliner, const Function *function) {
+    for (int i = 0; i < function->parameter_count; i++) {
+        const char *name = function->steps[i]->origin.id;
+        name_table_enter(&inliner->parameter_names, name, strlen(name));
+    }
+    Value **values = NEW_ARRAY(inliner->context, Value *, function->parameter_count);
+    for (int i = 0; i < function->parameter_count; i++) {
+        values[i] = bind_variable(inliner, function->steps[i]);
+        if (!values[i]) return NULL;
+    }
+    return values;
+}
