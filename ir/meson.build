@@ -4,6 +4,8 @@ sources += files(
   'graph.c',
   'lower.c',
   'primitive.c',
+  'print.c',
+  'print_metadata.c',
   'scalar.c',
   'simplify.c',
   'tensor.c',

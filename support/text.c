@@ -27,6 +27,11 @@ void text_append(Text *text, const void *data, size_t size) {
     if (size) memcpy(end, data, size);
 }
 
+void text_reserve(Text *text, size_t size) {
+    *extend(text, size) = '\0';
+    text->size -= size;
+}
+
 void text_format(Text *text, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

@@ -11,6 +11,7 @@ typedef struct {
 } Text;
 
 void text_append(Text *text, const void *data, size_t size);
+void text_reserve(Text *text, size_t size); /* room for that much more, which spares a large text its copies */
 void text_format(Text *text, const char *format, ...) PRINTF_LIKE(2, 3);
 Bytes text_bytes(const Text *text);
 

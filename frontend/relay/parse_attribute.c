@@ -113,12 +113,6 @@ static bool parse_key(Parser *parser, Attribute *attribute) {
     return parser_expect(parser, "=");
 }
 
-/* Late releases of TVM spell an unset dtype "void". */
-static void add_attribute(Arguments *arguments, Attribute attribute) {
-    if (attribute.value.kind == LITERAL_STRING && !strcmp(attribute.value.string, "void")) attribute.value.string = "";
-    APPEND(arguments->parser->context, arguments->attributes, arguments->count, attribute);
-}
-
 static bool takes_class(const Operator *op, const char *attribute_class) {
     for (int i = 0; i < COUNT(former_classes); i++)
         if (!strcmp(op->name, former_classes[i].op)) return !strcmp(attribute_class, former_classes[i].attribute_class);
@@ -137,7 +131,8 @@ static bool parse_attribute_object(Arguments *arguments) {
         if (!metadata_attribute(parser->context, parser->module->metadata, &reference, definition, &attribute.value) ||
             !parser_count_terms(parser, 1 + attribute.value.count))
             return false;
-        if (attribute.value.kind != LITERAL_NONE) add_attribute(arguments, attribute);
+        if (attribute.value.kind != LITERAL_NONE)
+            APPEND(parser->context, arguments->attributes, arguments->count, attribute);
     }
     return true;
 }
@@ -157,7 +152,7 @@ static bool parse_call_attribute(Arguments *arguments) {
     if (!parse_key(parser, &attribute)) return false;
     if (is_redundant(arguments->op, attribute.name)) return skip_attribute_value(parser);
     if (!parse_value(arguments, &attribute.value)) return false;
-    add_attribute(arguments, attribute);
+    APPEND(parser->context, arguments->attributes, arguments->count, attribute);
     return true;
 }
 
