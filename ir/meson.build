@@ -3,6 +3,7 @@ sources += files(
   'evaluate.c',
   'graph.c',
   'lower.c',
+  'operator.c',
   'primitive.c',
   'print.c',
   'print_metadata.c',
