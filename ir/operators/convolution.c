@@ -181,17 +181,31 @@ static Primitive *lower_plain(Builder *builder, const Node *node, Primitive *con
     return untranspose(builder, convolve(builder, &plan, operands[0], weights, &plan.sliding.window), plan.result_axes);
 }
 
+/* The builder folds nothing much larger than what it is given, so a weight's zeros are written out, in the type that
+ * it is stored in. If they are many more than the weights, they are left to run time. */
+static Primitive *append_zeros(Builder *builder, Primitive *weights, int axis, int64_t count) {
+    Primitive *zeros = number_like(builder, weights, 0);
+    if (count > 0 && count < MAX_SPREAD * weights->type.shape[axis] &&
+        stored_count(weights) == type_elements(&weights->type)) {
+        Type type = type_make(weights->storage, weights->type.rank, weights->type.shape);
+        type.shape[axis] = count;
+        const void *bytes = arena_allocate(builder->context, (size_t)type_bytes(&type), 1);
+        zeros = build_convert(builder, build_constant(builder, tensor_wrap(builder->context, type, bytes)),
+                              weights->type.dtype);
+    }
+    return pad_axis(builder, weights, axis, 0, count, zeros);
+}
+
 /* Turns an axis of taps into two, (taps, phases), with the taps reversed and zeros where a phase has none. */
 static Primitive *split_phases(Builder *builder, Primitive *weights, int axis, const WindowAxis *transposed,
                                int64_t taps) {
     if (transposed->stride > 1) {
-        Primitive *zero = number_like(builder, weights, 0);
         if (transposed->dilation > 1 && transposed->taps > 1) {
             weights = split_axis(builder, weights, axis, transposed->taps, 1);
-            weights = join_axes(builder, pad_axis(builder, weights, axis + 1, 0, transposed->dilation - 1, zero), axis);
+            weights = join_axes(builder, append_zeros(builder, weights, axis + 1, transposed->dilation - 1), axis);
             weights = build_slice(builder, weights, axis, 0, window_span(transposed), 1);
         }
-        weights = pad_axis(builder, weights, axis, 0, taps * transposed->stride - window_span(transposed), zero);
+        weights = append_zeros(builder, weights, axis, taps * transposed->stride - window_span(transposed));
     }
     return reverse_axis(builder, split_axis(builder, weights, axis, taps, transposed->stride), axis);
 }

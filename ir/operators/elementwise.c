@@ -107,12 +107,8 @@ static Primitive *lower_swapped(Builder *builder, const Node *node, Primitive *c
 }
 
 static Primitive *lower_power(Builder *builder, const Node *node, Primitive *const *operands) {
-    if (operands[1]->kind == PRIMITIVE_CONSTANT) {
-        Tensor exponents = tensor_without_repeats(operands[1]->constant);
-        if (type_elements(&exponents.type) == 1)
-            return broadcast_to(builder, raise_to(builder, operands[0], tensor_real(&exponents, 0)), &node->type);
-    }
-    return lower_binary(builder, node, operands);
+    if (stored_count(operands[1]) != 1) return lower_binary(builder, node, operands);
+    return broadcast_to(builder, raise_to(builder, operands[0], tensor_real(operands[1]->constant, 0)), &node->type);
 }
 
 /* Where C's quotient is one above Python's: the remainder is not zero, and its sign is not the divisor's. */

@@ -137,8 +137,14 @@ Primitive *repeat_to(Builder *builder, Primitive *x, const Type *type, Repetitio
     return x;
 }
 
-Primitive *table_of(Builder *builder, Dtype dtype, const double *values, int64_t count) {
-    return build_constant(builder, tensor_of_reals(builder->context, type_make(dtype, 1, &count), values));
+int64_t stored_count(const Primitive *x) {
+    if (!x->constant) return 0;
+    Tensor stored = tensor_without_repeats(x->constant);
+    return type_elements(&stored.type);
+}
+
+Primitive *table_of(Builder *builder, Dtype dtype, const void *values, int64_t count) {
+    return build_constant(builder, tensor_wrap(builder->context, type_make(dtype, 1, &count), values));
 }
 
 Primitive *as_signed_index(Builder *builder, Primitive *index) {

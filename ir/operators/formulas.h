@@ -35,7 +35,8 @@ Primitive *pad_axis(Builder *builder, Primitive *x, int axis, int64_t before, in
 typedef enum { REPEAT_WHOLE, REPEAT_EACH } Repetition;
 Primitive *repeat_to(Builder *builder, Primitive *x, const Type *type, Repetition repetition);
 
-Primitive *table_of(Builder *builder, Dtype dtype, const double *values, int64_t count);
+int64_t stored_count(const Primitive *x); /* of a constant's elements, repeats aside; else 0 */
+Primitive *table_of(Builder *builder, Dtype dtype, const void *values, int64_t count); /* keeps `values` */
 
 /* What becomes of an index outside [0, extent). INDEX_FROM_END adds the extent to a negative one, then clamps. */
 typedef enum { INDEX_CLAMP, INDEX_WRAP, INDEX_FROM_END } IndexMode;

@@ -1,12 +1,13 @@
 /* pool.c - averages and maxima over windows: sliding, global and adaptive.
  * A window's count of taps is the product of its counts on each axis, so an average divides one axis at a time and
- * needs a table only for an axis whose counts differ. */
+ * needs a vector of counts only for an axis on which they differ. */
 #include "ir/operators/spatial.h"
 
 #include <string.h>
 
 /* A row's variant is its number of spatial axes plus these. */
 enum { SPACE_MASK = 3, AVERAGE = 4, GLOBAL = 8 };
+enum { MAX_POOLED = 1 << 30 }; /* positions, padding included, then fit an int32 */
 
 static bool is_average(const Node *node) {
     return node->op->variant & AVERAGE;
@@ -50,11 +51,8 @@ static bool plan_sliding(Context *context, const Node *node, Image *image, Slidi
         !read_sliding(context, node, image, taps.shape, sliding) ||
         !count_outputs(context, node, image, attribute_bool(node, "ceil_mode"), sliding))
         return false;
-    for (int i = 1; i <= image->space && is_average(node); i++) {
-        const WindowAxis *axis = &sliding->window.axes[i];
-        bool needs_table = taps_at_borders(axis, counted_range(node, image, sliding, i)) < axis->taps;
-        if (needs_table && !check_extent(context, node, axis->outputs, MAX_TABLE)) return false;
-    }
+    for (int i = 1; i <= image->space; i++)
+        if (!check_extent(context, node, image->type.shape[i], MAX_POOLED)) return false;
     taps.rank = image->space + 1;
     return check_limits(context, node, &taps);
 }
@@ -101,10 +99,14 @@ static Primitive *pooled_operand(Builder *builder, const Node *node, const Image
     return build_transpose(builder, x, image->axes);
 }
 
-static Primitive *divide_by_counts(Builder *builder, Primitive *sum, int axis, const double *counts, int64_t length) {
-    Primitive *divisor = along_axis(builder, table_of(builder, sum->type.dtype, counts, length), axis, sum->type.rank);
+static Primitive *divide_by_counts(Builder *builder, Primitive *sum, int axis, Primitive *counts) {
+    Primitive *divisor = along_axis(builder, build_convert(builder, counts, sum->type.dtype), axis, sum->type.rank);
     if (!dtypes[sum->type.dtype].is_float) return build_binary(builder, SCALAR_DIVIDE, sum, divisor);
     return build_binary(builder, SCALAR_MULTIPLY, sum, number_with(builder, SCALAR_DIVIDE, 1, divisor));
+}
+
+static Primitive *divide_by_count(Builder *builder, Primitive *sum, int64_t count) {
+    return count == 1 ? sum : divide_by_counts(builder, sum, 0, number_like(builder, sum, (double)count));
 }
 
 /* A window that slides nowhere is a reduction, and one of a single tap is a slice. */
@@ -123,22 +125,31 @@ static Primitive *combine_windows(Builder *builder, Combiner combiner, Primitive
     return whole_axes ? build_reduce(builder, combiner, x, whole_axes) : x;
 }
 
+/* For each output, how many of its taps fall before `position`. It folds to a table unless the axis is long. */
+static Primitive *taps_before(Builder *builder, const WindowAxis *axis, int64_t position) {
+    Primitive *starts = with_number(builder, SCALAR_MULTIPLY, build_iota(builder, axis->outputs), (double)axis->stride);
+    Primitive *room =
+        number_with(builder, SCALAR_SUBTRACT, (double)(position + axis->before + axis->dilation - 1), starts);
+    Primitive *taps = with_number(builder, SCALAR_MAXIMUM, room, 0);
+    if (axis->dilation > 1) taps = with_number(builder, SCALAR_DIVIDE, taps, (double)axis->dilation);
+    return with_number(builder, SCALAR_MINIMUM, taps, (double)axis->taps);
+}
+
 static Primitive *average_windows(Builder *builder, const Node *node, const Image *image, const Sliding *sliding,
                                   Primitive *sum) {
-    double common_count = 1;
+    int64_t common_count = 1;
     for (int i = 1; i <= image->space; i++) {
         const WindowAxis *axis = &sliding->window.axes[i];
         Bounds range = counted_range(node, image, sliding, i);
         if (taps_at_borders(axis, range) == axis->taps) {
-            common_count *= (double)axis->taps;
+            common_count *= axis->taps;
             continue;
         }
-        double *counts = NEW_ARRAY(builder->context, double, axis->outputs);
-        for (int64_t output = 0; output < axis->outputs; output++)
-            counts[output] = (double)maximum(taps_within(axis, output, range), 1);
-        sum = divide_by_counts(builder, sum, i, counts, axis->outputs);
+        Primitive *skipped = taps_before(builder, axis, range.low);
+        Primitive *counts = build_binary(builder, SCALAR_SUBTRACT, taps_before(builder, axis, range.high), skipped);
+        sum = divide_by_counts(builder, sum, i, with_number(builder, SCALAR_MAXIMUM, counts, 1));
     }
-    return common_count == 1 ? sum : divide_by_counts(builder, sum, 0, &common_count, 1);
+    return divide_by_count(builder, sum, common_count);
 }
 
 static bool may_miss_the_input(const Image *image, const Window *window) {
@@ -166,32 +177,31 @@ static Primitive *lower_sliding(Builder *builder, const Node *node, Primitive *c
 
 static Primitive *pool_evenly(Builder *builder, const Node *node, Primitive *x, const Type *result) {
     Window window = {result->rank - 1, {single_tap(result->shape[0])}};
-    double count = 1;
+    int64_t count = 1;
     for (int i = 1; i < window.rank; i++) {
         int64_t taps = x->type.shape[i] / result->shape[i];
         window.axes[i] = (WindowAxis){.outputs = result->shape[i], .taps = taps, .stride = taps, .dilation = 1};
-        count *= (double)taps;
+        count *= taps;
     }
     Primitive *y = combine_windows(builder, pool_combiner(node), x, &window);
-    return is_average(node) && count > 1 ? divide_by_counts(builder, y, 0, &count, 1) : y;
+    return is_average(node) ? divide_by_count(builder, y, count) : y;
 }
 
 /* Gathers windows of one length, and writes their true lengths to `counts`. A short one repeats its last position,
  * which does not change a maximum and is masked from a sum. */
 static Primitive *pool_unevenly(Builder *builder, const Node *node, Primitive *x, int axis, int64_t outputs,
-                                double *counts) {
+                                int32_t *counts) {
     int64_t inputs = x->type.shape[axis], taps = 1;
     for (int64_t output = 0; output < outputs; output++) {
-        int64_t count = divide_up((output + 1) * inputs, outputs) - output * inputs / outputs;
-        counts[output] = (double)count;
-        taps = maximum(taps, count);
+        counts[output] = (int32_t)(divide_up((output + 1) * inputs, outputs) - output * inputs / outputs);
+        taps = maximum(taps, counts[output]);
     }
-    double *positions = NEW_ARRAY(builder->context, double, outputs *taps);
-    double *is_real = NEW_ARRAY(builder->context, double, outputs *taps);
+    int32_t *positions = NEW_ARRAY(builder->context, int32_t, outputs *taps);
+    uint8_t *is_real = NEW_ARRAY(builder->context, uint8_t, outputs *taps);
     for (int64_t i = 0; i < outputs * taps; i++) {
-        int64_t output = i / taps, tap = i % taps, first = output * inputs / outputs, count = (int64_t)counts[output];
-        positions[i] = (double)(first + minimum(tap, count - 1));
-        is_real[i] = tap < count;
+        int64_t output = i / taps, tap = i % taps;
+        positions[i] = (int32_t)(output * inputs / outputs + minimum(tap, counts[output] - 1));
+        is_real[i] = tap < counts[output];
     }
     x = take_along(builder, x, axis, table_of(builder, DTYPE_INT32, positions, outputs * taps));
     if (is_average(node)) {
@@ -209,14 +219,14 @@ static Primitive *lower_adaptive(Builder *builder, const Node *node, Primitive *
     Primitive *x = pooled_operand(builder, node, &image, operands[0]);
     if (divides_evenly(&image, &result))
         return untranspose(builder, pool_evenly(builder, node, x, &result), image.axes);
-    double *counts[MAX_WINDOW_RANK] = {0};
+    int32_t *counts[MAX_WINDOW_RANK] = {0};
     for (int i = 1; i <= image.space; i++) {
         if (result.shape[i] == image.type.shape[i]) continue;
-        counts[i] = NEW_ARRAY(builder->context, double, result.shape[i]);
+        counts[i] = NEW_ARRAY(builder->context, int32_t, result.shape[i]);
         x = pool_unevenly(builder, node, x, i, result.shape[i], counts[i]);
     }
     for (int i = 1; i <= image.space && is_average(node); i++)
-        if (counts[i]) x = divide_by_counts(builder, x, i, counts[i], result.shape[i]);
+        if (counts[i]) x = divide_by_counts(builder, x, i, table_of(builder, DTYPE_INT32, counts[i], result.shape[i]));
     return untranspose(builder, x, image.axes);
 }
 

@@ -90,19 +90,19 @@ static float round_position(int rounding, float position) {
     }
 }
 
-static double inside_axis(const Resize *plan, int axis, double position) {
-    return fmin(fmax(position, 0), (double)(plan->image.type.shape[axis] - 1));
+static int32_t inside_axis(const Resize *plan, int axis, int64_t position) {
+    return (int32_t)clamp(position, 0, plan->image.type.shape[axis] - 1);
 }
 
-static double nearest_position(const Resize *plan, int axis, int64_t output) {
-    return inside_axis(plan, axis, round_position(plan->rounding, source_position(plan, axis, output)));
+static int32_t nearest_position(const Resize *plan, int axis, int64_t output) {
+    return inside_axis(plan, axis, (int64_t)round_position(plan->rounding, source_position(plan, axis, output)));
 }
 
 static bool only_repeats(const Resize *plan, int axis) {
     int64_t inputs = plan->image.type.shape[axis], outputs = plan->result.shape[axis];
     if (outputs % inputs != 0) return false;
     for (int64_t output = 0; output < outputs; output++)
-        if ((int64_t)nearest_position(plan, axis, output) != output / (outputs / inputs)) return false;
+        if (nearest_position(plan, axis, output) != output / (outputs / inputs)) return false;
     return true;
 }
 
@@ -110,7 +110,7 @@ static Primitive *resize_nearest(Builder *builder, const Resize *plan, Primitive
     for (int axis = plan->image.space; axis >= 1; axis--) {
         if (only_repeats(plan, axis)) continue;
         int64_t outputs = plan->result.shape[axis];
-        double *positions = NEW_ARRAY(builder->context, double, outputs);
+        int32_t *positions = NEW_ARRAY(builder->context, int32_t, outputs);
         for (int64_t output = 0; output < outputs; output++) positions[output] = nearest_position(plan, axis, output);
         x = take_along(builder, x, axis, table_of(builder, DTYPE_INT32, positions, outputs));
     }
@@ -126,21 +126,24 @@ static double cubic_weight(double alpha, double distance) {
 /* A table for each tap. */
 typedef struct {
     int count;
-    double *positions[MAX_TAPS], *weights[MAX_TAPS];
+    int32_t *positions[MAX_TAPS];
+    float *weights[MAX_TAPS];
 } Taps;
 
 static void weigh_taps(const Resize *plan, int axis, int64_t output, Taps *taps) {
     float position = source_position(plan, axis, output);
-    double first = floorf(position) - (plan->method == CUBIC ? 1.0 : 0.0), total = 0;
+    int64_t first = (int64_t)floorf(position) - (plan->method == CUBIC);
+    double weights[MAX_TAPS] = {0}, total = 0;
     for (int tap = 0; tap < taps->count; tap++) {
-        double distance = fabs(first + tap - position), inside = inside_axis(plan, axis, first + tap);
-        double weight = plan->method == CUBIC ? cubic_weight(plan->cubic_alpha, distance) : 1 - distance;
-        if (plan->method == CUBIC && plan->excludes_outside && inside != first + tap) weight = 0;
-        taps->positions[tap][output] = inside;
-        taps->weights[tap][output] = weight;
-        total += weight;
+        double distance = fabs((double)(first + tap) - position);
+        taps->positions[tap][output] = inside_axis(plan, axis, first + tap);
+        if (plan->method == LINEAR)
+            weights[tap] = 1 - distance;
+        else if (!plan->excludes_outside || taps->positions[tap][output] == first + tap)
+            weights[tap] = cubic_weight(plan->cubic_alpha, distance);
+        total += weights[tap];
     }
-    for (int tap = 0; tap < taps->count; tap++) taps->weights[tap][output] /= total;
+    for (int tap = 0; tap < taps->count; tap++) taps->weights[tap][output] = (float)(weights[tap] / total);
 }
 
 static Primitive *blend_axis(Builder *builder, const Resize *plan, Primitive *x, int axis) {
@@ -148,14 +151,14 @@ static Primitive *blend_axis(Builder *builder, const Resize *plan, Primitive *x,
     if (outputs == x->type.shape[axis] && plan->coordinates != HALF_PIXEL_FOR_NEAREST) return x;
     Taps taps = {.count = plan->method == CUBIC ? 4 : 2};
     for (int tap = 0; tap < taps.count; tap++) {
-        taps.positions[tap] = NEW_ARRAY(builder->context, double, outputs);
-        taps.weights[tap] = NEW_ARRAY(builder->context, double, outputs);
+        taps.positions[tap] = NEW_ARRAY(builder->context, int32_t, outputs);
+        taps.weights[tap] = NEW_ARRAY(builder->context, float, outputs);
     }
     for (int64_t output = 0; output < outputs; output++) weigh_taps(plan, axis, output, &taps);
     Primitive *sum = NULL;
     for (int tap = 0; tap < taps.count; tap++) {
         Primitive *taken = take_along(builder, x, axis, table_of(builder, DTYPE_INT32, taps.positions[tap], outputs));
-        Primitive *weights = table_of(builder, x->type.dtype, taps.weights[tap], outputs);
+        Primitive *weights = table_of(builder, DTYPE_FLOAT32, taps.weights[tap], outputs);
         Primitive *term =
             build_binary(builder, SCALAR_MULTIPLY, taken, along_axis(builder, weights, axis, x->type.rank));
         sum = sum ? build_binary(builder, SCALAR_ADD, sum, term) : term;
@@ -168,7 +171,7 @@ static Primitive *lower_resize(Builder *builder, const Node *node, Primitive *co
     plan_resize(builder->context, node, &plan);
     Primitive *x = build_transpose(builder, operands[0], plan.image.axes);
     if (plan.method == NEAREST) return untranspose(builder, resize_nearest(builder, &plan, x), plan.image.axes);
-    if (!dtypes[x->type.dtype].is_float) x = build_convert(builder, x, DTYPE_FLOAT32);
+    x = build_convert(builder, x, DTYPE_FLOAT32);
     for (int axis = plan.image.space; axis >= 1; axis--) x = blend_axis(builder, &plan, x, axis);
     return untranspose(builder, x, plan.image.axes);
 }
