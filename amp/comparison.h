@@ -2,9 +2,7 @@
 #ifndef AMPC_AMP_COMPARISON_H
 #define AMPC_AMP_COMPARISON_H
 
-#include "amp/evaluator.h"
-
-enum { NO_SAMPLE = -1 };
+#include "amp/probe.h"
 
 /* Over all samples. Both errors are infinite if one graph gave an infinity or NaN where the other did not. */
 typedef struct {
@@ -32,7 +30,14 @@ typedef struct {
     const OperatorError *first_fault; /* where the earliest overflow or NaN began, or NULL */
 } Comparison;
 
-/* `source` is the folded graph that `rewritten` came from. NULL after a diagnostic. */
-Comparison *compare_graphs(Context *context, const Evaluator *evaluator, const Graph *source, const Graph *rewritten);
+/* Measures the outputs alone. `reference` is the source, loaded. NULL after a diagnostic. */
+Comparison *compare_outputs(Context *context, const Evaluator *evaluator, void *reference, const Graph *rewritten,
+                            const char *activity);
+
+/* Adds the operators. `source` is the folded graph that `rewritten` came from. */
+bool compare_operators(Context *context, const Evaluator *evaluator, const Graph *source, const Graph *rewritten,
+                       Comparison *comparison);
+
+int64_t first_faulty_sample(const OperatorError *entry); /* its overflow or NaN, whichever came first */
 
 #endif

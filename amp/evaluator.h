@@ -17,7 +17,6 @@ typedef struct Evaluator {
     /* Whether the graph meets the other budgets; if not, the context has the reason. NULL if there are none. */
     bool (*fits)(Context *context, void *state, const Graph *graph);
 
-    /* May be NULL. */
     void (*progress)(void *state, const char *activity, int64_t done, int64_t total);
 } Evaluator;
 

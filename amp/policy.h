@@ -19,7 +19,6 @@ typedef struct {
 } Policy;
 
 /* "bf16", "fp16" and "fp32", as flags and policies spell them. */
-Dtype precision_named(const char *name); /* DTYPE_NONE for any other */
 const char *precision_name(Dtype dtype);
 
 /* NULL after a diagnostic. */

@@ -1,9 +1,8 @@
 /* policy_file.c - a policy as JSON. Every key is checked, since a misspelt rule would silently cost accuracy. */
-#include <cjson/cJSON.h>
 #include <string.h>
 
 #include "amp/policy.h"
-#include "support/text.h"
+#include "support/json.h"
 
 enum { POLICY_VERSION = 1 };
 
@@ -23,26 +22,13 @@ const char *precision_name(Dtype dtype) {
     return precision_names[dtype];
 }
 
-Dtype precision_named(const char *name) {
-    int found = find_name(precision_names, COUNT(precision_names), name);
-    return found < 0 ? DTYPE_NONE : (Dtype)found;
-}
-
 static void delete_json(void *json) {
     cJSON_Delete(json);
 }
 
-static const char *json_text(Context *context, const cJSON *json) {
-    char *text = cJSON_Print(json);
-    if (!text) context_out_of_memory(context);
-    context_defer(context, cJSON_free, text);
-    return text;
-}
-
 static bool refuse_value(Context *context, const Policy *policy, const cJSON *item, const char *wanted) {
-    const char *given = cJSON_IsObject(item) ? "an object" : json_text(context, item);
-    return diagnose_error(context, NOWHERE, "%s: \"%s\" must be %s, not %.60s", policy->path, item->string, wanted,
-                          given);
+    const char *given = cJSON_IsString(item) ? arena_format(context, ", not \"%.60s\"", item->valuestring) : "";
+    return diagnose_error(context, NOWHERE, "%s: \"%s\" must be %s%s", policy->path, item->string, wanted, given);
 }
 
 static bool keys_are_distinct(Context *context, const Policy *policy, const cJSON *object) {
@@ -86,8 +72,10 @@ static bool read_operators(Context *context, Policy *policy, const cJSON *item) 
 }
 
 static bool read_precision(Context *context, Policy *policy, const cJSON *item) {
-    policy->precision = precision_named(cJSON_GetStringValue(item));
-    return policy->precision != DTYPE_NONE || refuse_value(context, policy, item, "\"bf16\", \"fp16\" or \"fp32\"");
+    int found = find_name(precision_names, COUNT(precision_names), cJSON_GetStringValue(item));
+    if (found < 0) return refuse_value(context, policy, item, "\"bf16\", \"fp16\" or \"fp32\"");
+    policy->precision = (Dtype)found;
+    return true;
 }
 
 static bool read_graph_hash(Context *context, Policy *policy, const cJSON *item) {
@@ -97,7 +85,7 @@ static bool read_graph_hash(Context *context, Policy *policy, const cJSON *item)
 
 static bool read_version(Context *context, Policy *policy, const cJSON *item) {
     return cJSON_GetNumberValue(item) == POLICY_VERSION ||
-           refuse_value(context, policy, item, "1, the only one that this release reads");
+           refuse_value(context, policy, item, "the number 1, which is all that this release reads");
 }
 
 static const struct {
@@ -148,24 +136,19 @@ Policy *policy_parse(Context *context, const char *path, Bytes json) {
     return root && read_policy(context, policy, root) ? policy : NULL;
 }
 
-static bool add_rules(cJSON *root, const char *key, const PolicyRule *rules, int count) {
+/* Names go in byte for byte, since they must match the model's when read back. */
+static void add_rules(Context *context, cJSON *root, const char *key, const PolicyRule *rules, int count) {
     cJSON *object = cJSON_AddObjectToObject(root, key);
     for (int i = 0; i < count; i++)
-        if (!cJSON_AddStringToObject(object, rules[i].name, class_names[rules[i].precision])) return false;
-    return object != NULL;
+        if (!cJSON_AddStringToObject(object, rules[i].name, class_names[rules[i].precision]))
+            context_out_of_memory(context);
 }
 
 Bytes policy_print(Context *context, const Policy *policy) {
-    cJSON *root = cJSON_CreateObject();
-    context_defer(context, delete_json, root);
-    bool built =
-        cJSON_AddNumberToObject(root, "version", POLICY_VERSION) &&
-        (!policy->precision || cJSON_AddStringToObject(root, "precision", precision_name(policy->precision))) &&
-        (!policy->graph_hash || cJSON_AddStringToObject(root, "graph", policy->graph_hash)) &&
-        add_rules(root, "ops", policy->operators, policy->operator_count) &&
-        add_rules(root, "nodes", policy->nodes, policy->node_count);
-    if (!built) context_out_of_memory(context);
-    Text text = {.context = context};
-    text_format(&text, "%s\n", json_text(context, root));
-    return text_bytes(&text);
+    cJSON *root = json_document(context);
+    if (policy->precision) json_add_text(context, root, "precision", precision_name(policy->precision));
+    if (policy->graph_hash) json_add_text(context, root, "graph", policy->graph_hash);
+    add_rules(context, root, "ops", policy->operators, policy->operator_count);
+    add_rules(context, root, "nodes", policy->nodes, policy->node_count);
+    return json_print(context, root);
 }

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "driver/accuracy.h"
 #include "driver/identifier.h"
 #include "frontend/frontend.h"
 #include "ir/lower.h"
@@ -40,11 +41,19 @@ static const Graph *check_policy(Build *build) {
 }
 
 static const Graph *fold(Build *build) {
-    return fold_constants(build->context, build->graph);
+    return build->folded = fold_constants(build->context, build->graph);
+}
+
+static const Graph *tune(Build *build) {
+    return build->options->max_error == 0 || build->rewrite.policy || accuracy_tune(build) ? build->graph : NULL;
 }
 
 static const Graph *rewrite(Build *build) {
     return rewrite_precision(build->context, build->graph, &build->rewrite);
+}
+
+static const Graph *check_error(Build *build) {
+    return build->options->max_error == 0 || build->tuning || accuracy_check(build) ? build->graph : NULL;
 }
 
 static const Graph *generate(Build *build) {
@@ -56,8 +65,12 @@ static const struct {
     const char *name;
     const Graph *(*run)(Build *build);
 } passes[] = {
-    [STAGE_READ] = {"read", read_model},        [STAGE_POLICY] = {"check policy", check_policy},
-    [STAGE_FOLD] = {"fold constants", fold},    [STAGE_REWRITE] = {"rewrite precision", rewrite},
+    [STAGE_READ] = {"read", read_model},
+    [STAGE_POLICY] = {"check policy", check_policy},
+    [STAGE_FOLD] = {"fold constants", fold},
+    [STAGE_TUNE] = {"tune", tune},
+    [STAGE_REWRITE] = {"rewrite precision", rewrite},
+    [STAGE_CHECK] = {"check error", check_error},
     [STAGE_CODE] = {"generate code", generate},
 };
 

@@ -4,11 +4,21 @@
 #ifndef AMPC_DRIVER_BUILD_H
 #define AMPC_DRIVER_BUILD_H
 
-#include "amp/rewrite.h"
+#include "amp/comparison.h"
+#include "amp/search.h"
 #include "codegen/codegen.h"
 #include "driver/options.h"
 
-typedef enum { STAGE_START, STAGE_READ, STAGE_POLICY, STAGE_FOLD, STAGE_REWRITE, STAGE_CODE } Stage;
+typedef enum {
+    STAGE_START,
+    STAGE_READ,
+    STAGE_POLICY,
+    STAGE_FOLD,
+    STAGE_TUNE,
+    STAGE_REWRITE,
+    STAGE_CHECK,
+    STAGE_CODE
+} Stage;
 
 typedef struct {
     Context *context;
@@ -18,8 +28,11 @@ typedef struct {
 
     Stage stage;
     const Graph *source; /* as read */
+    const Graph *folded; /* what errors are measured against */
     const Graph *graph;  /* after the latest pass */
     const Compiled *compiled;
+    const Tuning *tuning;         /* NULL unless a search chose the policy */
+    const Comparison *comparison; /* NULL until something asks for it */
 } Build;
 
 /* Resolves the target and reads the policy. NULL after a diagnostic. */

@@ -99,6 +99,15 @@ static bool parse_size(Context *context, const Option *option, const char *value
     return true;
 }
 
+static bool parse_bound(Context *context, const Option *option, const char *value, void *field) {
+    char *end;
+    double bound = strtod(value, &end);
+    if (*end || !isfinite(bound) || bound <= 0)
+        return refuse(context, option, value, "a positive number such as 0.005");
+    *(double *)field = bound;
+    return true;
+}
+
 static bool parse_extents(const char *text, Type *type) {
     for (char *end; *text; text = end + (*end == ',')) {
         if (type->rank == MAX_SOURCE_RANK) return false;
@@ -172,6 +181,8 @@ static const Option table[] = {
      parse_size, FIELD(max_ram)},
     {{"max-flash", "SIZE", "Fit code and weights in SIZE, or fail"},
      parse_size, FIELD(max_flash)},
+    {{"max-error", "E", "Keep the relative error on the samples of --input at or under E, or fail"},
+     parse_bound, FIELD(max_error)},
 
     {{"name", "PREFIX", "The prefix of the C names; the output's stem by default"},
      parse_prefix, FIELD(name)},
@@ -184,7 +195,7 @@ static const Option table[] = {
     {{"depfile", "FILE", "List every file read, for Make or Ninja"},
      parse_string, FIELD(depfile)},
     {{"json", NULL, "Print JSON in place of a table"},
-     parse_switch, FIELD(json), "bench"},
+     parse_switch, FIELD(json), "bench|compare"},
     {{"repeats", "N", "Time N calls; by default, as many as fit in a second"},
      parse_count, FIELD(repeats), "bench", MAX_REPEATS},
 };
@@ -223,12 +234,10 @@ bool options_check(Context *context, const Options *options, const char *command
         if ((options->given >> i & 1) && table[i].commands && !place_in(table[i].commands, command))
             return diagnose_error(context, NOWHERE, "--%s is an option of %s, not of %s", table[i].usage.name,
                                   table[i].commands, command);
+    if (options->max_error > 0 && !options->inputs.count)
+        return diagnose_error(context, NOWHERE, "--max-error needs samples to measure on: give them with --input");
     if (options->precision == PRECISION_FP32 && (options->weights_only || options->narrow_io))
         return diagnose_error(context, NOWHERE, "--%s needs a 16-bit type, but --precision is fp32",
                               options->weights_only ? "weights-only" : "narrow-io");
     return true;
-}
-
-const char *precision_name(Dtype dtype) {
-    return dtype == DTYPE_BFLOAT16 ? "bf16" : dtype == DTYPE_FLOAT16 ? "fp16" : "fp32";
 }

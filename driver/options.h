@@ -34,6 +34,7 @@ typedef struct {
     int threads, convolution;
     bool reproducible;
     int64_t max_ram, max_flash;
+    double max_error;
 
     const char *output, *header, *name, *report, *depfile;
     int emit, repeats;
@@ -48,8 +49,5 @@ bool options_set(Context *context, Options *options, const char *name, const cha
 
 /* Refuses options that contradict each other, or that mean nothing to this command. */
 bool options_check(Context *context, const Options *options, const char *command);
-
-/* As --precision spells it. */
-const char *precision_name(Dtype dtype);
 
 #endif

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "driver/accuracy.h"
 #include "driver/depfile.h"
 #include "driver/report/report.h"
 #include "driver/stub.h"
@@ -67,7 +68,7 @@ bool outputs_write(Build *build, const Command *command, Bytes output) {
     files[OUTPUT].contents = output;
     if (files[HEADER].path) files[HEADER].contents = stub_print(build);
     if (files[REPORT].path) {
-        if (!build_until(build, STAGE_CODE)) return false;
+        if (!build_until(build, STAGE_CODE) || (build->options->inputs.count && !accuracy_compare(build))) return false;
         files[REPORT].contents =
             path_has_extension(files[REPORT].path, ".html") ? report_html(build) : report_json(build);
     }

@@ -119,8 +119,7 @@ const Tensor *evaluate_node(Context *context, const Node *node) {
     if (!node->from_constants) return NULL;
     const Tensor *value = node->constant;
     if (!value) {
-        Context *scratch = context_create(context);
-        if (!scratch) context_out_of_memory(context);
+        Context *scratch = context_child(context);
         value = evaluate_ancestors(context, scratch, node);
         context_destroy(scratch);
     }

@@ -24,8 +24,7 @@ static void print_nodes(Text *text, int count) {
 }
 
 static void print_blob(Text *text, const Node *constant) {
-    Context *scratch = context_create(text->context);
-    if (!scratch) context_out_of_memory(text->context);
+    Context *scratch = context_child(text->context);
     base64_encode(text, tvm_tensor_encode(scratch, constant->constant, constant->type.dtype));
     context_destroy(scratch);
 }

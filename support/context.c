@@ -56,6 +56,12 @@ Context *context_create(Context *parent) {
     return context;
 }
 
+Context *context_child(Context *parent) {
+    Context *child = context_create(parent);
+    if (!child) context_out_of_memory(parent);
+    return child;
+}
+
 static void leave_parent(const Context *context) {
     Context **link = &context->arena->parent->arena->first_child;
     while (*link != context) link = &(*link)->arena->next_sibling;

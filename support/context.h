@@ -44,6 +44,7 @@ typedef struct Context {
 /* NULL if memory is short. A child borrows its parent's source, memory files and jump, may read whatever the parent
  * holds, and serves work whose memory must go back early; a parent destroys the children that are left. */
 Context *context_create(Context *parent);
+Context *context_child(Context *parent); /* the same, but jumps if memory is short */
 void context_destroy(Context *context);
 
 /* Makes the jump. For when another allocator, or context_create, gives NULL. */

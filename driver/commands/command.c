@@ -3,7 +3,8 @@
 
 #include <string.h>
 
-static const Command *const commands[] = {&compile_command, &run_command, &bench_command};
+static const Command *const commands[] = {&compile_command, &run_command, &bench_command, &compare_command,
+                                          &tune_command};
 
 const AmpcUsage *ampc_command(int index) {
     return index >= 0 && index < COUNT(commands) ? &commands[index]->usage : NULL;

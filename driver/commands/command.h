@@ -14,7 +14,7 @@ typedef struct {
     bool (*perform)(Build *build, Bytes *output);
 } Command;
 
-extern const Command compile_command, run_command, bench_command;
+extern const Command compile_command, run_command, bench_command, compare_command, tune_command;
 
 /* NULL after a diagnostic. */
 const Command *command_named(Context *context, const char *name);

@@ -11,7 +11,7 @@ static bool check(Context *context, const Options *options) {
 
 static bool perform(Build *build, Bytes *output) {
     const Options *options = build->options;
-    Stage shown = options->emit == EMIT_IR ? STAGE_POLICY : options->emit == EMIT_AMP ? STAGE_REWRITE : STAGE_CODE;
+    Stage shown = options->emit == EMIT_IR ? STAGE_POLICY : options->emit == EMIT_AMP ? STAGE_CHECK : STAGE_CODE;
     if (!build_until(build, shown)) return false;
     *output = shown == STAGE_CODE ? build->compiled->code : graph_print(build->context, build->graph, true);
     return true;

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "driver/report/errors.h"
 #include "driver/template.h"
 #include "driver/templates.h"
 #include "support/file.h"
@@ -15,8 +16,9 @@
 enum { LONGEST_LINE = 400 };
 
 typedef struct {
-    const Node *source;    /* the first field, if it gives a tuple */
-    const Node *rewritten; /* NULL if it was folded away */
+    const Node *source;         /* the first field, if it gives a tuple */
+    const Node *rewritten;      /* NULL if it was folded away */
+    const OperatorError *error; /* NULL if none was measured */
     int64_t weight_bytes, macs;
 } OperatorFacts;
 
@@ -44,6 +46,10 @@ static NameTable gather_operators(const Build *build) {
     for (int i = 0; i < build->graph->node_count; i++) {
         const Node *node = build->graph->nodes[i];
         if (node->reason && (facts = find_operator(&index, node)) && !facts->rewritten) facts->rewritten = node;
+    }
+    for (int i = 0; build->comparison && i < build->comparison->operator_count; i++) {
+        const OperatorError *error = &build->comparison->operators[i];
+        if ((facts = find_operator(&index, error->node)) && !facts->error) facts->error = error;
     }
     for (int i = 0; i < compiled->weight_count; i++)
         if ((facts = find_operator(&index, compiled->weights[i].node)))
@@ -82,22 +88,28 @@ static void add_operators(const Build *build, cJSON *root) {
         cJSON_AddBoolToObject(row, "folded", !facts->rewritten);
         json_add_integer(row, "weight_bytes", facts->weight_bytes);
         json_add_integer(row, "macs", facts->macs);
+        if (facts->error) json_add_operator_error(row, facts->error);
     }
 }
 
-static void add_port(Context *context, cJSON *array, const char *name, const Type *type) {
+static cJSON *add_port(Context *context, cJSON *array, const char *name, const Type *type) {
     cJSON *row = json_add_row(array);
     json_add_text(context, row, "name", name);
     add_type(context, row, type);
     json_add_integer(row, "bytes", type_bytes(type));
+    return row;
 }
 
-static void add_interface(Context *context, cJSON *root, const Graph *graph) {
+static void add_interface(const Build *build, cJSON *root) {
+    Context *context = build->context;
+    const Graph *graph = build->graph;
     cJSON *inputs = cJSON_AddArrayToObject(root, "inputs"), *outputs = cJSON_AddArrayToObject(root, "outputs");
     for (int i = 0; i < graph->input_count; i++)
         add_port(context, inputs, graph->inputs[i]->origin.id, &graph->inputs[i]->type);
-    for (int i = 0; i < graph->output_count; i++)
-        add_port(context, outputs, output_name(context, graph, i), &graph->outputs[i].node->type);
+    for (int i = 0; i < graph->output_count; i++) {
+        cJSON *row = add_port(context, outputs, output_name(context, graph, i), &graph->outputs[i].node->type);
+        if (build->comparison) json_add_output_error(row, &build->comparison->outputs[i]);
+    }
 }
 
 static void add_plan(Context *context, cJSON *root, const Compiled *compiled) {
@@ -166,6 +178,8 @@ static void add_totals(const Build *build, cJSON *root) {
     cJSON *budgets = cJSON_AddObjectToObject(root, "budgets");
     if (build->codegen.max_ram) json_add_integer(budgets, "ram_bytes", build->codegen.max_ram);
     if (build->codegen.max_flash) json_add_integer(budgets, "flash_bytes", build->codegen.max_flash);
+    if (build->options->max_error > 0) cJSON_AddNumberToObject(budgets, "error", build->options->max_error);
+    if (build->comparison) json_add_comparison(build->context, root, build->comparison);
 }
 
 static void add_settings(const Build *build, cJSON *root) {
@@ -185,7 +199,7 @@ Bytes report_json(const Build *build) {
     cJSON *root = json_document(context);
     add_settings(build, root);
     add_totals(build, root);
-    add_interface(context, root, build->graph);
+    add_interface(build, root);
     add_operators(build, root);
     add_plan(context, root, build->compiled);
     add_source(context, root);

@@ -1,0 +1,24 @@
+/* probe.h - look inside a graph as it runs, by making the values of its calls outputs. */
+#ifndef AMPC_AMP_PROBE_H
+#define AMPC_AMP_PROBE_H
+
+#include "amp/evaluator.h"
+#include "amp/tally.h"
+
+enum { NO_SAMPLE = -1 };
+
+/* What one call did over all samples. */
+typedef struct {
+    Extremes extremes;
+    Tally own; /* against the same call in float32, on the same operands */
+    int64_t first_overflow, first_nan;
+} Observation;
+
+bool is_observed(const Node *node); /* a call that gives floats and depends on an input */
+
+/* Each gives an observation for every node of the source, by its index, or NULL after a diagnostic. */
+const Observation *observe_source(Context *context, const Evaluator *evaluator, const Graph *source);
+const Observation *observe_rewritten(Context *context, const Evaluator *evaluator, const Graph *source,
+                                     const Graph *rewritten);
+
+#endif

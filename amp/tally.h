@@ -1,0 +1,33 @@
+/* tally.h - running sums over pairs of tensors, from which every error measure follows. Start from zero. */
+#ifndef AMPC_AMP_TALLY_H
+#define AMPC_AMP_TALLY_H
+
+#include "ir/tensor.h"
+
+/* Elements where both sides have the same infinity, or both a NaN, count as exact. */
+typedef struct {
+    double difference_squares, got_squares, wanted_squares, products;
+    double largest_difference;
+    int64_t mismatches; /* where only one side is finite, or neither is and they differ */
+    int64_t overflows;  /* those of them where `wanted` is the finite one */
+} Tally;
+
+void tally_add(Tally *tally, const Tensor *got, const Tensor *wanted);
+double tally_error(const Tally *tally); /* relative L2; absolute if all that was wanted is zero */
+double tally_cosine(const Tally *tally);
+
+typedef struct {
+    int64_t rows, agreeing;
+} Agreement;
+
+/* A row runs along the last axis that is longer than 1. Two agree if their first maximum is at the same place. */
+void agreement_add(Agreement *agreement, const Tensor *got, const Tensor *wanted);
+
+typedef struct {
+    bool has_finite, has_nan;
+    double least, greatest; /* of the finite values */
+} Extremes;
+
+void extremes_add(Extremes *extremes, const Tensor *tensor);
+
+#endif

@@ -1,0 +1,12 @@
+/* errors.h - measured errors as JSON, under the same keys in the report and in `ampc compare`. */
+#ifndef AMPC_DRIVER_REPORT_ERRORS_H
+#define AMPC_DRIVER_REPORT_ERRORS_H
+
+#include "amp/comparison.h"
+#include "support/json.h"
+
+void json_add_comparison(Context *context, cJSON *root, const Comparison *comparison);
+void json_add_output_error(cJSON *row, const OutputError *output);
+void json_add_operator_error(cJSON *row, const OperatorError *entry);
+
+#endif
