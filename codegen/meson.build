@@ -1,4 +1,6 @@
 sources += files(
+  'target.c',
+  'target_names.c',
 )
 
 subdir('emit')

@@ -11,12 +11,14 @@ typedef enum { DOT_NONE, DOT_AVX512, DOT_NEON, DOT_IMITATED } DotInstruction;
 
 typedef struct {
     const char *triple, *cpu, *features; /* as LLVM takes them */
+    const char *abi;                     /* RISC-V's, such as ilp32f; else NULL */
     const char *description;             /* for people */
     Architecture architecture;
     bool runs_here; /* this process can execute its code */
     bool bare_metal;
     int pointer_bytes;
-    int alignment; /* of the workspace and of everything in it */
+    int64_t address_space; /* bytes that the weights, workspace, inputs and outputs may take together */
+    int alignment;         /* of the workspace and of everything in it */
 
     int lanes;                          /* float32 values in a vector; 1 for a scalar FPU or none */
     int registers;                      /* that hold such a vector */
@@ -26,7 +28,9 @@ typedef struct {
 
     bool has_fpu, has_helium;
     bool fused_multiply_add; /* exists and is no slower than a multiply and an add */
-    bool converts_float16;
+    bool converts_float16, interleaves_float16;
+    bool rounds;        /* has floor, ceiling and truncation */
+    bool masks_memory;  /* loads and stores part of a vector as fast as the whole */
     DotInstruction dot; /* set only where it beats widening */
 } Target;
 
@@ -39,6 +43,9 @@ typedef struct {
 
 /* NULL after a diagnostic. */
 const Target *target_resolve(Context *context, const TargetRequest *request);
+
+/* Whether this process can execute the target's code. */
+bool target_runs_here(Context *context, const Target *target);
 
 /* Whether two vectors of this narrow type are cheapest to widen from alternate elements; see v_load_pair. */
 bool target_interleaves(const Target *target, Dtype dtype);

@@ -16,7 +16,8 @@ typedef struct {
     LLVMModuleRef module;
     LLVMBuilderRef builder;
     Value function; /* being built */
-    struct Machine *machine;
+    struct LLVMOpaqueTargetMachine *machine;
+    struct Weights *weights;
 } Emitter;
 
 /* The context owns LLVM's handles. NULL after a diagnostic. */
@@ -46,7 +47,8 @@ Value module_weights(Emitter *emitter, int64_t bytes, void (*fill)(const void *s
                      const void *source);
 
 /* Optimizes and emits. Sets the code, and its code_bytes and stack_bytes whatever the format. The stack is that of
- * the deepest chain of calls, with libgcc's helpers. */
+ * the deepest chain of calls, with libgcc's helpers. Fails if the weights, with the workspace_bytes and io_bytes
+ * already in `compiled`, exceed the target's address space. */
 bool module_finish(Emitter *emitter, Compiled *compiled);
 
 #endif

@@ -1,0 +1,165 @@
+/* convert.c - conversions, and among them the widening and narrowing of 16-bit floats.
+ * LLVM's own bfloat conversions crash, flush or call helpers that libgcc lacks, depending on the target, and so do
+ * those of half where there is no instruction. So these are integer code, which is the same everywhere. */
+#include "codegen/emit/convert.h"
+
+#include <string.h>
+
+#include "codegen/emit/arithmetic.h"
+
+#define HIGH_HALF INT64_C(0xffff0000)
+
+enum {
+    FLOAT16_DROPPED_BITS = FRACTION_BITS - 10,
+    FLOAT16_REBIAS = (EXPONENT_BIAS - 15) << FRACTION_BITS,
+    FLOAT16_SIGN = 0x8000,
+    FLOAT16_INFINITY = 0x7c00,
+    FLOAT16_NAN = 0x7e00,
+    FLOAT16_SMALLEST_NORMAL = FLOAT16_REBIAS + IMPLICIT_BIT, /* these two as float32's bits */
+    FLOAT16_OVERFLOW = (EXPONENT_BIAS + 16) << FRACTION_BITS
+};
+
+/* Adds what makes dropping the low bits round to nearest, ties to even. */
+static Value add_rounding(Emitter *emitter, Value bits, int dropped) {
+    Value odd = mask(emitter, shift_right(emitter, bits, dropped), 1);
+    return add(emitter, add(emitter, bits, odd), pattern(bits, (1 << (dropped - 1)) - 1));
+}
+
+/* Whether the float was just made as bfloat16's are, so that it needs no rounding. */
+static bool is_widened_bfloat16(Value x) {
+    Value bits = LLVMIsABitCastInst(x) ? LLVMIsABinaryOperator(LLVMGetOperand(x, 0)) : NULL;
+    if (!bits) return false;
+    LLVMOpcode opcode = LLVMGetInstructionOpcode(bits);
+    return (opcode == LLVMShl && LLVMGetOperand(bits, 1) == pattern(bits, 16)) ||
+           (opcode == LLVMAnd && LLVMGetOperand(bits, 1) == pattern(bits, HIGH_HALF));
+}
+
+/* The result is in the high half of each lane. */
+static Value round_to_bfloat16(Emitter *emitter, Value x) {
+    Value bits = bits_of(emitter, x);
+    if (is_widened_bfloat16(x)) return bits;
+    Value rounded = add_rounding(emitter, bits, 16);
+    return v_select(emitter, is_nan(emitter, x), pattern(bits, NAN_BITS), rounded);
+}
+
+static LLVMTypeRef halves_type(Emitter *emitter, int width) {
+    return vector_type(LLVMHalfTypeInContext(emitter->llvm), width);
+}
+
+/* Reads the low half of 32-bit lanes. A subnormal is given an implicit bit, whose worth is then subtracted. */
+static Value widen_float16_in_software(Emitter *emitter, Value words) {
+    Value aligned = shift_left(emitter, mask(emitter, words, FLOAT16_SIGN - 1), FLOAT16_DROPPED_BITS);
+    Value normal = add(emitter, aligned, pattern(words, FLOAT16_REBIAS));
+    Value special = bit_or(emitter, aligned, pattern(words, INFINITY_BITS));
+    Value raised = from_bits(emitter, add(emitter, aligned, pattern(words, FLOAT16_SMALLEST_NORMAL)));
+    Value subnormal = bits_of(emitter, subtract(emitter, raised, number(raised, 0x1p-14)));
+    Value is_finite = less(emitter, aligned, pattern(words, FLOAT16_INFINITY << FLOAT16_DROPPED_BITS));
+    Value bits = v_select(emitter, is_finite, normal, special);
+    bits = v_select(emitter, less(emitter, aligned, pattern(words, IMPLICIT_BIT)), subnormal, bits);
+    return from_bits(emitter, bit_or(emitter, bits, shift_left(emitter, mask(emitter, words, FLOAT16_SIGN), 16)));
+}
+
+/* The last bit of 0.5 is worth 2^-24, as a subnormal float16's is, so adding 0.5 rounds one into place. */
+static Value narrow_float16_in_software(Emitter *emitter, Value x) {
+    Value bits = magnitude_bits(emitter, x);
+    Value rebiased = subtract(emitter, bits, pattern(bits, FLOAT16_REBIAS));
+    Value normal = shift_right(emitter, add_rounding(emitter, rebiased, FLOAT16_DROPPED_BITS), FLOAT16_DROPPED_BITS);
+    Value subnormal = bits_of(emitter, add(emitter, from_bits(emitter, bits), number(x, 0.5)));
+    Value special = v_select(emitter, is_nan(emitter, x), pattern(bits, FLOAT16_NAN), pattern(bits, FLOAT16_INFINITY));
+    Value half = v_select(emitter, less(emitter, bits, pattern(bits, FLOAT16_OVERFLOW)), normal, special);
+    half = v_select(emitter, less(emitter, bits, pattern(bits, FLOAT16_SMALLEST_NORMAL)), subnormal, half);
+    Value sign = mask(emitter, shift_right(emitter, bits_of(emitter, x), 16), FLOAT16_SIGN);
+    return resize(emitter, bit_or(emitter, half, sign), 16);
+}
+
+static Value widen(Emitter *emitter, Dtype dtype, Value stored) {
+    if (dtype == DTYPE_BFLOAT16) return from_bits(emitter, shift_left(emitter, resize(emitter, stored, 32), 16));
+    if (!emitter->target->converts_float16) return widen_float16_in_software(emitter, resize(emitter, stored, 32));
+    Value half = LLVMBuildBitCast(emitter->builder, stored, halves_type(emitter, width_of(stored)), "");
+    return LLVMBuildFPExt(emitter->builder, half, floats_like(emitter, stored), "");
+}
+
+static Value narrow(Emitter *emitter, Dtype dtype, Value x) {
+    if (dtype == DTYPE_BFLOAT16) return resize(emitter, shift_right(emitter, round_to_bfloat16(emitter, x), 16), 16);
+    if (!emitter->target->converts_float16) return narrow_float16_in_software(emitter, x);
+    Value half = LLVMBuildFPTrunc(emitter->builder, x, halves_type(emitter, width_of(x)), "");
+    return LLVMBuildBitCast(emitter->builder, half, integers_like(emitter, 16, x), "");
+}
+
+/* Left to itself, LLVM moves each half through an integer register. */
+static Value widen_half_on_cortex_m(Emitter *emitter, Value words, bool top) {
+    if (width_of(words) == 4) {
+        Value halves = LLVMBuildBitCast(emitter->builder, words, halves_type(emitter, 8), "");
+        Value arguments[] = {halves, LLVMConstInt(element_type(words), top, false)};
+        return call_intrinsic(emitter, "llvm.arm.mve.vcvt.widen", NULL, 0, arguments, COUNT(arguments));
+    }
+    Value word = from_bits(emitter, words);
+    LLVMTypeRef real = LLVMTypeOf(word), type = LLVMFunctionType(real, &real, 1, false);
+    const char *text = top ? "vcvtt.f32.f16 $0, $1" : "vcvtb.f32.f16 $0, $1", *registers = "=t,t";
+    Value code = LLVMGetInlineAsm(type, text, strlen(text), registers, strlen(registers), false, false,
+                                  LLVMInlineAsmDialectATT, false);
+    Value call = LLVMBuildCall2(emitter->builder, type, code, &word, 1, "");
+    static const char *const purity[] = {"memory", "nounwind", "willreturn"}; /* with no value, memory(none) */
+    for (int i = 0; i < COUNT(purity); i++)
+        LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, attribute_named(emitter, purity[i]));
+    return call;
+}
+
+void widen_halves(Emitter *emitter, Dtype dtype, Value words, Value pair[2]) {
+    const Target *target = emitter->target;
+    if (dtype == DTYPE_BFLOAT16) {
+        pair[0] = from_bits(emitter, shift_left(emitter, words, 16));
+        pair[1] = from_bits(emitter, mask(emitter, words, HIGH_HALF));
+        return;
+    }
+    bool direct = target->architecture == ARCHITECTURE_THUMB && target->converts_float16 &&
+                  (width_of(words) == 1 || (width_of(words) == 4 && target->has_helium));
+    for (int i = 0; i < 2; i++)
+        pair[i] = direct ? widen_half_on_cortex_m(emitter, words, i)
+                         : widen(emitter, dtype, resize(emitter, shift_right(emitter, words, 16 * i), 16));
+}
+
+LLVMTypeRef stored_type(Emitter *emitter, Dtype dtype, int width) {
+    return register_type(emitter,
+                         dtype == DTYPE_BOOL      ? DTYPE_UINT8
+                         : dtype_is_narrow(dtype) ? DTYPE_UINT16
+                                                  : dtype,
+                         width);
+}
+
+Value from_stored(Emitter *emitter, Dtype dtype, Value stored) {
+    if (dtype == DTYPE_BOOL) return v_convert(emitter, DTYPE_UINT8, DTYPE_BOOL, stored);
+    return dtype_is_narrow(dtype) ? widen(emitter, dtype, stored) : stored;
+}
+
+/* Processors differ in the sign and payload of the NaNs that they make. */
+static Value with_one_nan(Emitter *emitter, Value x) {
+    Value bits = bits_of(emitter, x);
+    return from_bits(emitter, v_select(emitter, is_nan(emitter, x), pattern(bits, NAN_BITS), bits));
+}
+
+Value to_stored(Emitter *emitter, Dtype dtype, Value value) {
+    if (dtype == DTYPE_BOOL) return resize(emitter, value, 8);
+    if (dtypes[dtype].is_float && emitter->options->reproducible) value = with_one_nan(emitter, value);
+    return dtype_is_narrow(dtype) ? narrow(emitter, dtype, value) : value;
+}
+
+Value v_convert(Emitter *emitter, Dtype from, Dtype to, Value value) {
+    if (from == to) return value;
+    LLVMBuilderRef builder = emitter->builder;
+    LLVMTypeRef type = register_type(emitter, to, width_of(value));
+    if (to == DTYPE_BOOL) {
+        /* By its bits, as Helium would compare a subnormal equal to zero. */
+        if (is_real(value)) value = magnitude_bits(emitter, value);
+        return LLVMBuildICmp(builder, LLVMIntNE, value, pattern(value, 0), "");
+    }
+    if (!dtypes[to].is_float && !is_real(value))
+        return LLVMBuildIntCast2(builder, value, type, dtypes[from].is_signed, "");
+    if (!dtypes[to].is_float)
+        return call_intrinsic(emitter, dtypes[to].is_signed ? "llvm.fptosi.sat" : "llvm.fptoui.sat",
+                              (LLVMTypeRef[]){type, LLVMTypeOf(value)}, 2, &value, 1);
+    if (!is_real(value))
+        value = LLVMBuildCast(builder, dtypes[from].is_signed ? LLVMSIToFP : LLVMUIToFP, value, type, "");
+    if (to == DTYPE_BFLOAT16) return from_bits(emitter, mask(emitter, round_to_bfloat16(emitter, value), HIGH_HALF));
+    return to == DTYPE_FLOAT16 ? widen(emitter, to, narrow(emitter, to, value)) : value;
+}

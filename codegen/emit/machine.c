@@ -1,0 +1,93 @@
+/* machine.c - start LLVM's back ends, and ask them what a CPU can do. */
+#include "codegen/emit/machine.h"
+
+#include <assert.h>
+#include <llvm-c/Core.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <pthread.h>
+
+/* The parser reads our inline assembly. */
+#define INITIALIZE(name)                                                                                               \
+    (LLVMInitialize##name##TargetInfo(), LLVMInitialize##name##Target(), LLVMInitialize##name##TargetMC(),             \
+     LLVMInitialize##name##AsmPrinter(), LLVMInitialize##name##AsmParser())
+
+static void initialize_back_ends(void) {
+    INITIALIZE(X86);
+    INITIALIZE(AArch64);
+    INITIALIZE(ARM);
+    INITIALIZE(RISCV);
+}
+
+void machine_initialize(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, initialize_back_ends);
+}
+
+const char *machine_take_message(Context *context, char *message) {
+    const char *copy = arena_format(context, "%s", message);
+    LLVMDisposeMessage(message);
+    return copy;
+}
+
+Host machine_host(Context *context) {
+    Host host;
+    host.triple = machine_take_message(context, LLVMGetDefaultTargetTriple());
+    host.cpu = machine_take_message(context, LLVMGetHostCPUName());
+    host.features = machine_take_message(context, LLVMGetHostCPUFeatures());
+    return host;
+}
+
+LLVMTargetMachineRef machine_create(const Target *target) {
+    machine_initialize();
+    char *triple = LLVMNormalizeTargetTriple(target->triple); /* or Arm's ABI is silently lost */
+    LLVMTargetRef back_end = NULL;
+    LLVMGetTargetFromTriple(triple, &back_end, NULL);
+    assert(back_end);
+
+    LLVMTargetMachineOptionsRef options = LLVMCreateTargetMachineOptions();
+    LLVMTargetMachineOptionsSetCPU(options, target->cpu);
+    LLVMTargetMachineOptionsSetFeatures(options, target->features);
+    if (target->abi) LLVMTargetMachineOptionsSetABI(options, target->abi);
+    LLVMTargetMachineOptionsSetCodeGenOptLevel(options, LLVMCodeGenLevelDefault);
+    /* On RISC-V too: pc-relative addresses cost no more there, and reach RAM at 0x80000000 on RV64. */
+    LLVMTargetMachineOptionsSetRelocMode(options,
+                                         target->architecture == ARCHITECTURE_THUMB ? LLVMRelocStatic : LLVMRelocPIC);
+    LLVMTargetMachineRef machine = LLVMCreateTargetMachineWithOptions(back_end, triple, options);
+    LLVMDisposeTargetMachineOptions(options);
+    LLVMDisposeMessage(triple);
+    return machine;
+}
+
+void machine_run_passes(LLVMTargetMachineRef machine, LLVMModuleRef module, const char *passes) {
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    LLVMErrorRef misspelt = LLVMRunPasses(module, passes, machine, options);
+    assert(!misspelt);
+    (void)misspelt;
+    LLVMDisposePassBuilderOptions(options);
+}
+
+/* The C API has no such query. But the inliner refuses a callee that needs a feature which its caller lacks. */
+bool machine_has_feature(Context *context, const Target *target, const char *feature) {
+    const char *needs = arena_format(context, "%s%s+%s", target->features, *target->features ? "," : "", feature);
+    LLVMTargetMachineRef machine = machine_create(target);
+    LLVMContextRef llvm = LLVMContextCreate();
+    LLVMModuleRef module = LLVMModuleCreateWithNameInContext("probe", llvm);
+    LLVMBuilderRef builder = LLVMCreateBuilderInContext(llvm);
+    LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(llvm), NULL, 0, false);
+
+    LLVMValueRef callee = LLVMAddFunction(module, "callee", type);
+    LLVMAddTargetDependentFunctionAttr(callee, "target-features", needs);
+    LLVMPositionBuilderAtEnd(builder, LLVMAppendBasicBlockInContext(llvm, callee, ""));
+    LLVMBuildRetVoid(builder);
+    LLVMValueRef caller = LLVMAddFunction(module, "caller", type);
+    LLVMPositionBuilderAtEnd(builder, LLVMAppendBasicBlockInContext(llvm, caller, ""));
+    LLVMBuildCall2(builder, type, callee, NULL, 0, "");
+    LLVMBuildRetVoid(builder);
+
+    machine_run_passes(machine, module, "cgscc(inline)");
+    bool inlined = !LLVMGetFirstUse(callee);
+    LLVMDisposeBuilder(builder);
+    LLVMContextDispose(llvm);
+    LLVMDisposeTargetMachine(machine);
+    return inlined;
+}

@@ -1,0 +1,27 @@
+/* machine.h - LLVM's back ends: starting them, and asking what a CPU can do. */
+#ifndef AMPC_CODEGEN_EMIT_MACHINE_H
+#define AMPC_CODEGEN_EMIT_MACHINE_H
+
+#include <llvm-c/TargetMachine.h>
+
+#include "codegen/target.h"
+
+typedef struct {
+    const char *triple, *cpu, *features;
+} Host;
+
+/* Safe to call often, and from any thread. */
+void machine_initialize(void);
+
+Host machine_host(Context *context);
+
+/* These read only the target's names, architecture and bare_metal. */
+bool machine_has_feature(Context *context, const Target *target, const char *feature);
+LLVMTargetMachineRef machine_create(const Target *target); /* for the caller to dispose of */
+
+/* Moves a string of LLVM's into the context. */
+const char *machine_take_message(Context *context, char *message);
+
+void machine_run_passes(LLVMTargetMachineRef machine, LLVMModuleRef module, const char *passes);
+
+#endif

@@ -1,0 +1,28 @@
+/* math.h - libm's functions of float32, as vector code that calls nothing. Without fused multiply-adds each gives the
+ * same bits on every target. scripts/fit_math.py derives the coefficients. */
+#ifndef AMPC_CODEGEN_EMIT_MATH_H
+#define AMPC_CODEGEN_EMIT_MATH_H
+
+#include "codegen/emit/vector.h"
+
+/* math_exact.c: correctly rounded. */
+Value math_floor(Emitter *emitter, Value x);
+Value math_ceiling(Emitter *emitter, Value x);
+Value math_truncate(Emitter *emitter, Value x);
+Value math_sqrt(Emitter *emitter, Value x);
+Value math_remainder(Emitter *emitter, Value x, Value y);
+
+/* math_exponential.c */
+Value math_exp(Emitter *emitter, Value x);
+Value math_log(Emitter *emitter, Value x);
+Value math_power(Emitter *emitter, Value x, Value y);
+Value math_sigmoid(Emitter *emitter, Value x);
+Value math_tanh(Emitter *emitter, Value x);
+Value math_erf(Emitter *emitter, Value x);
+
+/* math_trigonometric.c */
+Value math_sin(Emitter *emitter, Value x);
+Value math_cos(Emitter *emitter, Value x);
+Value math_atan(Emitter *emitter, Value x);
+
+#endif

@@ -1,0 +1,149 @@
+/* math_exponential.c - exp, log, pow and the S-shaped functions. */
+#include <math.h>
+
+#include "codegen/emit/arithmetic.h"
+#include "codegen/emit/math.h"
+
+/* Adding this rounds a small float to a whole n, and leaves in the low bits what scale_by_power_of_two wants. */
+#define ROUNDER (0x1.8p23 + 2 * EXPONENT_BIAS)
+
+/* log 2 in two parts. The first is so short that its product with any exponent is exact. */
+#define LN2_HIGH 0.693359375
+#define LN2_LOW (M_LN2 - LN2_HIGH)
+
+/* exp(x) = 2^n * exp(x - n log 2). Beyond the clamp the result is already zero or infinite. */
+Value math_exp(Emitter *emitter, Value x) {
+    static const double near_zero[] = {1, 0.999999702, 0.499991506, 0.166676357, 0.0418979302, 0.00829031412};
+    x = clamp_real(emitter, x, -104, 89);
+    Value rounded = v_multiply_add(emitter, x, number(x, M_LOG2E), number(x, ROUNDER));
+    Value n = subtract(emitter, rounded, number(x, ROUNDER));
+    Value rest = v_multiply_add(emitter, n, number(x, -LN2_HIGH), x);
+    rest = v_multiply_add(emitter, n, number(x, -LN2_LOW), rest);
+    Value power = POLYNOMIAL(emitter, rest, near_zero);
+    return scale_by_power_of_two(emitter, power, bits_of(emitter, rounded));
+}
+
+/* |x| = fraction * 2^exponent, with the fraction between sqrt(1/2) and sqrt(2). For zero, infinity and NaN the exponent
+ * alone is the logarithm. */
+typedef struct {
+    Value fraction, exponent;
+} Split;
+
+static Split split_about_one(Emitter *emitter, Value x) {
+    enum { SQRT_HALF_BITS = 0x3f3504f3 };
+    Value bits = normalized_bits(emitter, x), raw = magnitude_bits(emitter, x);
+    Value n = exponent_of(emitter, subtract(emitter, bits, pattern(bits, SQRT_HALF_BITS)));
+    Value fraction = from_bits(emitter, subtract(emitter, bits, shift_left(emitter, n, FRACTION_BITS)));
+    Value exponent = to_real(emitter, n), magnitude = absolute(emitter, x);
+    exponent = v_select(emitter, less(emitter, raw, pattern(raw, INFINITY_BITS)), exponent, magnitude);
+    exponent = v_select(emitter, equal(emitter, raw, pattern(raw, 0)), number(x, -INFINITY), exponent);
+    return (Split){fraction, exponent};
+}
+
+/* By the bits, as Helium would take a negative subnormal for zero. It holds for some NaNs too. */
+static Value is_negative(Emitter *emitter, Value x) {
+    Value bits = bits_of(emitter, x);
+    return LLVMBuildICmp(emitter->builder, LLVMIntUGT, bits, pattern(bits, SIGN_BIT), "");
+}
+
+Value math_log(Emitter *emitter, Value x) {
+    static const double near_one[] = {1,           -0.499999911, 0.333339512, -0.250017554, 0.199620724, -0.165705085,
+                                      0.149179757, -0.143075168, 0.0873482972};
+    Split split = split_about_one(emitter, x);
+    Value excess = subtract(emitter, split.fraction, number(x, 1));
+    Value small = multiply(emitter, excess, POLYNOMIAL(emitter, excess, near_one));
+    Value result = v_multiply_add(emitter, split.exponent, number(x, M_LN2), small);
+    return v_select(emitter, is_negative(emitter, x), number(x, NAN), result);
+}
+
+static Value to_double(Emitter *emitter, Value x) {
+    return LLVMBuildFPExt(emitter->builder, x, vector_type(LLVMDoubleTypeInContext(emitter->llvm), width_of(x)), "");
+}
+
+static Value to_float(Emitter *emitter, Value x) {
+    return LLVMBuildFPTrunc(emitter->builder, x, floats_like(emitter, x), "");
+}
+
+/* log(f) = 2 atanh(s), where s = (f - 1) / (f + 1). */
+static Value log2_as_double(Emitter *emitter, Value x) {
+    double series[7];
+    for (int i = 0; i < COUNT(series); i++) series[i] = 2 * M_LOG2E / (2 * i + 1);
+    Split split = split_about_one(emitter, x);
+    Value fraction = to_double(emitter, split.fraction), below = subtract(emitter, fraction, number(fraction, 1));
+    Value s = divide(emitter, below, add(emitter, fraction, number(fraction, 1)));
+    Value sum = POLYNOMIAL(emitter, multiply(emitter, s, s), series);
+    return v_multiply_add(emitter, s, sum, to_double(emitter, split.exponent));
+}
+
+static Value exp2_of_double(Emitter *emitter, Value z) {
+    double series[10] = {1};
+    for (int i = 1; i < COUNT(series); i++) series[i] = series[i - 1] * M_LN2 / i;
+    Value rough = to_float(emitter, z), rounded = add(emitter, rough, number(rough, ROUNDER));
+    Value rest = subtract(emitter, z, to_double(emitter, subtract(emitter, rounded, number(rough, ROUNDER))));
+    Value power = to_float(emitter, POLYNOMIAL(emitter, rest, series));
+    Value result = scale_by_power_of_two(emitter, power, bits_of(emitter, rounded));
+    result = v_select(emitter, less(emitter, rough, number(rough, -151)), number(rough, 0), result);
+    return v_select(emitter, less(emitter, number(rough, 129), rough), number(rough, INFINITY), result);
+}
+
+static Value is_whole(Emitter *emitter, Value x) {
+    return equal(emitter, x, math_truncate(emitter, x));
+}
+
+/* The one use of doubles. Exponentiating magnifies the logarithm's error, and 3^5 has to be 243 exactly. */
+Value math_power(Emitter *emitter, Value x, Value y) {
+    double constant = 0;
+    if (is_uniform_constant(emitter, y, &constant) && constant == 2) return multiply(emitter, x, x);
+    Value logarithm = log2_as_double(emitter, x);
+    Value result = exp2_of_double(emitter, multiply(emitter, logarithm, to_double(emitter, y)));
+    Value magnitude = absolute(emitter, x), one = number(x, 1);
+
+    Value whole = is_whole(emitter, y), even = is_whole(emitter, multiply(emitter, y, number(y, 0.5)));
+    Value y_bits = magnitude_bits(emitter, y), y_is_zero = equal(emitter, y_bits, pattern(y_bits, 0));
+    Value is_unit = bit_and(emitter, whole, equal(emitter, magnitude, one)); /* infinity counts as whole */
+    is_unit = bit_or(emitter, bit_or(emitter, is_unit, y_is_zero), equal(emitter, x, one));
+    result = v_select(emitter, is_unit, one, result);
+
+    Value of_whole = v_select(emitter, even, result, with_sign_of(emitter, result, x));
+    Value is_finite = less(emitter, magnitude, number(x, INFINITY));
+    Value is_complex = bit_and(emitter, is_finite, is_negative(emitter, x));
+    return v_select(emitter, whole, of_whole, v_select(emitter, is_complex, number(x, NAN), result));
+}
+
+Value math_sigmoid(Emitter *emitter, Value x) {
+    Value power = math_exp(emitter, LLVMBuildFNeg(emitter->builder, x, ""));
+    return divide(emitter, number(x, 1), add(emitter, power, number(x, 1)));
+}
+
+/* x * P(x^2) / Q(x^2). At `end` that has just passed 1, so clamping it gives exactly 1 from there on. */
+typedef struct {
+    int count;
+    double end, above[6], below[6];
+} Saturating;
+
+static Value saturate(Emitter *emitter, Value x, const Saturating *fit) {
+    x = clamp_real(emitter, x, -fit->end, fit->end);
+    Value square = multiply(emitter, x, x), above = polynomial(emitter, square, fit->above, fit->count);
+    Value ratio = divide(emitter, above, polynomial(emitter, square, fit->below, fit->count));
+    return clamp_real(emitter, multiply(emitter, x, ratio), -1, 1);
+}
+
+Value math_tanh(Emitter *emitter, Value x) {
+    static const Saturating fit = {
+        .count = 5,
+        .end = 10,
+        .above = {1, 0.134158567, 0.00353707466, 2.12993236e-05, 1.43329446e-08},
+        .below = {1, 0.467491835, 0.0260344762, 0.000335376622, 8.1718548e-07},
+    };
+    return saturate(emitter, x, &fit);
+}
+
+Value math_erf(Emitter *emitter, Value x) {
+    static const Saturating fit = {
+        .count = 6,
+        .end = 4.25,
+        .above = {1.12837923, 0.189158097, 0.0526015311, 0.00371648604, 0.000284563517, 2.07044377e-06},
+        .below = {1, 0.500969946, 0.11360918, 0.0148708643, 0.00115204114, 3.82847393e-05},
+    };
+    return saturate(emitter, x, &fit);
+}

@@ -1,0 +1,86 @@
+/* memory.c - loads and stores of whole, partial and strided vectors. None touches a byte beyond its lanes in use. */
+#include "codegen/emit/arithmetic.h"
+#include "codegen/emit/convert.h"
+
+static Value load(Emitter *emitter, LLVMTypeRef type, Value pointer, int alignment) {
+    Value value = LLVMBuildLoad2(emitter->builder, type, pointer, "");
+    LLVMSetAlignment(value, (unsigned)alignment);
+    return value;
+}
+
+static void store(Emitter *emitter, Value value, Value pointer, int alignment) {
+    LLVMSetAlignment(LLVMBuildStore(emitter->builder, value, pointer), (unsigned)alignment);
+}
+
+/* Without a mask, LLVM splits a short vector into pieces whose lengths are powers of two. */
+static bool wants_mask(const Emitter *emitter, Dtype dtype, Lanes lanes) {
+    bool one_piece = (lanes.used & (lanes.used - 1)) == 0;
+    return emitter->target->masks_memory && !one_piece && dtypes[dtype].bytes <= 4;
+}
+
+static Value used_lanes(Emitter *emitter, Lanes lanes) {
+    return take_lanes(emitter, LLVMConstAllOnes(register_type(emitter, DTYPE_BOOL, lanes.used)), 0, 1, lanes.width);
+}
+
+static Value alignment_operand(Emitter *emitter, Dtype dtype) {
+    return v_constant(emitter, DTYPE_INT32, (Scalar){.integer = dtypes[dtype].bytes}, 1);
+}
+
+static Value load_adjacent(Emitter *emitter, Value pointer, Dtype dtype, Lanes lanes) {
+    if (wants_mask(emitter, dtype, lanes)) {
+        LLVMTypeRef types[] = {stored_type(emitter, dtype, lanes.width), LLVMTypeOf(pointer)};
+        Value arguments[] = {pointer, alignment_operand(emitter, dtype), used_lanes(emitter, lanes),
+                             LLVMConstNull(types[0])};
+        return call_intrinsic(emitter, "llvm.masked.load", types, COUNT(types), arguments, COUNT(arguments));
+    }
+    Value part = load(emitter, stored_type(emitter, dtype, lanes.used), pointer, dtypes[dtype].bytes);
+    return lanes.used == lanes.width ? part : take_lanes(emitter, part, 0, 1, lanes.width);
+}
+
+static Value load_element(Emitter *emitter, Value pointer, Dtype dtype, int64_t index) {
+    return load(emitter, stored_type(emitter, dtype, 1), v_offset(emitter, pointer, dtype, index), dtypes[dtype].bytes);
+}
+
+/* Helium multiplies by a scalar as it stands; elsewhere a broadcast from memory is free, and a scalar's is not. */
+static Value load_repeated(Emitter *emitter, Value pointer, Dtype dtype, int width) {
+    Value stored = load_element(emitter, pointer, dtype, 0);
+    if (emitter->target->has_helium) return v_splat(emitter, from_stored(emitter, dtype, stored), width);
+    return from_stored(emitter, dtype, v_splat(emitter, stored, width));
+}
+
+Value v_load(Emitter *emitter, Value pointer, Dtype dtype, int64_t stride, Lanes lanes) {
+    if (stride == 0) return load_repeated(emitter, pointer, dtype, lanes.width);
+    if (stride == 1) return from_stored(emitter, dtype, load_adjacent(emitter, pointer, dtype, lanes));
+    Value stored = LLVMConstNull(stored_type(emitter, dtype, lanes.width));
+    for (int i = 0; i < lanes.used; i++)
+        stored = v_with_lane(emitter, stored, i, load_element(emitter, pointer, dtype, i * stride));
+    return from_stored(emitter, dtype, stored);
+}
+
+void v_store(Emitter *emitter, Value pointer, Dtype dtype, int64_t stride, Lanes lanes, Value value) {
+    Value stored = to_stored(emitter, dtype, value);
+    int bytes = dtypes[dtype].bytes;
+    if (stride != 1) {
+        for (int i = 0; i < lanes.used; i++) {
+            Value element = v_lane(emitter, stored, i);
+            store(emitter, element, v_offset(emitter, pointer, dtype, i * stride), bytes);
+        }
+    } else if (wants_mask(emitter, dtype, lanes)) {
+        LLVMTypeRef types[] = {LLVMTypeOf(stored), LLVMTypeOf(pointer)};
+        Value arguments[] = {stored, pointer, alignment_operand(emitter, dtype), used_lanes(emitter, lanes)};
+        call_intrinsic(emitter, "llvm.masked.store", types, COUNT(types), arguments, COUNT(arguments));
+    } else {
+        store(emitter, lanes.used == lanes.width ? stored : take_lanes(emitter, stored, 0, 1, lanes.used), pointer,
+              bytes);
+    }
+}
+
+void v_load_pair(Emitter *emitter, Value pointer, Dtype dtype, int width, Value pair[2]) {
+    if (width == 1 || target_interleaves(emitter->target, dtype)) {
+        widen_halves(emitter, dtype, load(emitter, register_type(emitter, DTYPE_INT32, width), pointer, 4), pair);
+        return;
+    }
+    for (int i = 0; i < 2; i++)
+        pair[i] =
+            v_load(emitter, v_offset(emitter, pointer, dtype, (int64_t)i * width), dtype, 1, (Lanes){width, width});
+}

@@ -1,0 +1,120 @@
+/* module.c - create a module, and its functions and tables. Everything goes in sections named after the prefix, so
+ * that a linker script can place each model and --gc-sections can drop it. */
+#include "codegen/emit/module.h"
+
+#include <string.h>
+
+#include "codegen/emit/arithmetic.h"
+#include "codegen/emit/machine.h"
+
+static void release_emitter(void *resource) {
+    Emitter *emitter = resource;
+    LLVMDisposeBuilder(emitter->builder);
+    LLVMContextDispose(emitter->llvm); /* and its modules */
+    LLVMDisposeTargetMachine(emitter->machine);
+}
+
+static void describe_target(Emitter *emitter) {
+    LLVMModuleRef module = emitter->module;
+    LLVMSetTarget(module, machine_take_message(emitter->context, LLVMGetTargetMachineTriple(emitter->machine)));
+    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(emitter->machine);
+    LLVMSetModuleDataLayout(module, layout);
+    LLVMDisposeTargetData(layout);
+
+    if (emitter->target->architecture == ARCHITECTURE_THUMB) {
+        /* Tag_ABI_VFP_args: no float is passed, so the object suits both the hard and the softfp convention. */
+        static const char either_convention[] = ".eabi_attribute 28, 3";
+        LLVMAppendModuleInlineAsm(module, either_convention, strlen(either_convention));
+    }
+    if (emitter->target->architecture == ARCHITECTURE_RISCV) {
+        /* Small constants would go to .sdata, which is RAM. */
+        static const char limit[] = "SmallDataLimit", abi[] = "target-abi";
+        Value zero = LLVMConstNull(LLVMInt32TypeInContext(emitter->llvm));
+        LLVMAddModuleFlag(module, LLVMModuleFlagBehaviorError, limit, strlen(limit), LLVMValueAsMetadata(zero));
+        LLVMAddModuleFlag(module, LLVMModuleFlagBehaviorError, abi, strlen(abi),
+                          LLVMMDStringInContext2(emitter->llvm, emitter->target->abi, strlen(emitter->target->abi)));
+    }
+}
+
+Emitter *module_create(Context *context, const CodegenOptions *options) {
+    Emitter *emitter = NEW(context, Emitter);
+    *emitter = (Emitter){.context = context, .target = options->target, .options = options};
+    emitter->machine = machine_create(options->target);
+    emitter->llvm = LLVMContextCreate();
+    emitter->module = LLVMModuleCreateWithNameInContext(options->prefix, emitter->llvm);
+    emitter->builder = LLVMCreateBuilderInContext(emitter->llvm);
+    context_defer(context, release_emitter, emitter);
+    describe_target(emitter);
+    return emitter;
+}
+
+static LLVMTypeRef parameter_type(Emitter *emitter, char letter) {
+    if (letter == 'p') return LLVMPointerTypeInContext(emitter->llvm, 0);
+    return letter == 'i' ? LLVMInt32TypeInContext(emitter->llvm) : index_type(emitter);
+}
+
+static void add_attributes(Emitter *emitter, Value function) {
+    /* With a red zone, a frame is larger than LLVM reports. */
+    static const char *const flags[] = {"nounwind", "noinline", "noredzone"};
+    for (int i = 0; i < COUNT(flags); i++)
+        LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, attribute_named(emitter, flags[i]));
+    LLVMAddTargetDependentFunctionAttr(function, "no-builtins", "");
+    LLVMAddTargetDependentFunctionAttr(function, "target-cpu", emitter->target->cpu);
+    LLVMAddTargetDependentFunctionAttr(function, "target-features", emitter->target->features);
+    /* Intel's rows in LLVM prefer half of AVX-512. */
+    if (emitter->target->architecture == ARCHITECTURE_X86_64)
+        LLVMAddTargetDependentFunctionAttr(function, "prefer-vector-width", "512");
+}
+
+static const char *prefixed(Emitter *emitter, const char *name) {
+    return arena_format(emitter->context, "%s_%s", emitter->options->prefix, name);
+}
+
+Value function_begin(Emitter *emitter, Signature signature) {
+    size_t count = strlen(signature.parameters);
+    LLVMTypeRef *types = NEW_ARRAY(emitter->context, LLVMTypeRef, count);
+    for (size_t i = 0; i < count; i++) types[i] = parameter_type(emitter, signature.parameters[i]);
+    LLVMTypeRef result = signature.returns_int ? parameter_type(emitter, 'i') : LLVMVoidTypeInContext(emitter->llvm);
+    Value function = LLVMAddFunction(emitter->module, prefixed(emitter, signature.name),
+                                     LLVMFunctionType(result, types, (unsigned)count, false));
+    if (!signature.exported) LLVMSetLinkage(function, LLVMInternalLinkage);
+    LLVMSetSection(function, arena_format(emitter->context, ".text.%s", emitter->options->prefix));
+    add_attributes(emitter, function);
+    LLVMPositionBuilderAtEnd(emitter->builder, LLVMAppendBasicBlockInContext(emitter->llvm, function, ""));
+    emitter->function = function;
+    return function;
+}
+
+Value function_parameter(Emitter *emitter, int index) {
+    return LLVMGetParam(emitter->function, (unsigned)index);
+}
+
+void function_return(Emitter *emitter, Value result) {
+    if (result)
+        LLVMBuildRet(emitter->builder, result);
+    else
+        LLVMBuildRetVoid(emitter->builder);
+}
+
+Value function_call(Emitter *emitter, Value function, const Value *arguments, int count) {
+    return LLVMBuildCall2(emitter->builder, LLVMGlobalGetValueType(function), function, (Value *)arguments,
+                          (unsigned)count, "");
+}
+
+void function_call_pointer(Emitter *emitter, Value pointer, const Value *arguments, int count) {
+    LLVMTypeRef *types = NEW_ARRAY(emitter->context, LLVMTypeRef, count);
+    for (int i = 0; i < count; i++) types[i] = LLVMTypeOf(arguments[i]);
+    LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(emitter->llvm), types, (unsigned)count, false);
+    LLVMBuildCall2(emitter->builder, type, pointer, (Value *)arguments, (unsigned)count, "");
+}
+
+Value module_table(Emitter *emitter, const char *name, Bytes contents, int alignment) {
+    Value data = LLVMConstStringInContext2(emitter->llvm, (const char *)contents.data, contents.size, true);
+    Value global = LLVMAddGlobal(emitter->module, LLVMTypeOf(data), prefixed(emitter, name));
+    LLVMSetInitializer(global, data);
+    LLVMSetGlobalConstant(global, true);
+    LLVMSetLinkage(global, LLVMInternalLinkage);
+    LLVMSetAlignment(global, (unsigned)alignment);
+    LLVMSetSection(global, arena_format(emitter->context, ".rodata.%s", emitter->options->prefix));
+    return global;
+}

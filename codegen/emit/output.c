@@ -1,0 +1,86 @@
+/* output.c - optimize a module, and turn it into an object, assembly or LLVM's text. */
+#include <llvm-c/Analysis.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "codegen/emit/elf.h"
+#include "codegen/emit/machine.h"
+#include "codegen/emit/stack.h"
+#include "codegen/emit/weights.h"
+#include "support/diagnostic.h"
+
+/* Kernels arrive vectorised and unrolled, with their addresses worked out, so they need only tidying. */
+static const char passes[] = "globaldce,function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+                             "loop-mssa(licm),early-cse)";
+
+/* After an error that goes to the handler, LLVM still reports success. */
+typedef struct {
+    CallGraph *graph;
+    char error[256];
+} Listener;
+
+static void hear(LLVMDiagnosticInfoRef diagnostic, void *argument) {
+    Listener *listener = argument;
+    LLVMDiagnosticSeverity severity = LLVMGetDiagInfoSeverity(diagnostic);
+    if (severity != LLVMDSError && severity != LLVMDSWarning) return;
+    char *message = LLVMGetDiagInfoDescription(diagnostic);
+    if (severity == LLVMDSError)
+        (void)snprintf(listener->error, sizeof listener->error, "%s", message);
+    else
+        call_graph_hear(listener->graph, message);
+    LLVMDisposeMessage(message);
+}
+
+static bool refuse(Emitter *emitter, const char *message) {
+    return diagnose_error(emitter->context, NOWHERE, "internal error: LLVM says: %s", message);
+}
+
+static bool verify(Emitter *emitter) {
+    char *message = NULL;
+    bool broken = LLVMVerifyModule(emitter->module, LLVMReturnStatusAction, &message);
+    const char *reason = machine_take_message(emitter->context, message);
+    return !broken || refuse(emitter, reason);
+}
+
+static bool emit(Emitter *emitter, LLVMModuleRef module, LLVMCodeGenFileType type, Listener *listener, Bytes *output) {
+    char *message = NULL;
+    LLVMMemoryBufferRef buffer = NULL;
+    if (LLVMTargetMachineEmitToMemoryBuffer(emitter->machine, module, type, &message, &buffer))
+        return refuse(emitter, machine_take_message(emitter->context, message));
+    output->size = LLVMGetBufferSize(buffer);
+    output->data = arena_copy(emitter->context, LLVMGetBufferStart(buffer), output->size);
+    LLVMDisposeMemoryBuffer(buffer);
+    return !listener->error[0] || refuse(emitter, listener->error);
+}
+
+static bool write_text(Emitter *emitter, Listener *listener, Bytes *text) {
+    weights_define(emitter);
+    if (emitter->options->format == CODE_ASSEMBLY)
+        return emit(emitter, emitter->module, LLVMAssemblyFile, listener, text);
+    const char *printed = machine_take_message(emitter->context, LLVMPrintModuleToString(emitter->module));
+    *text = (Bytes){(const uint8_t *)printed, strlen(printed)};
+    return true;
+}
+
+bool module_finish(Emitter *emitter, Compiled *compiled) {
+    if (!weights_check_size(emitter, compiled->workspace_bytes + compiled->io_bytes) || !verify(emitter)) return false;
+    machine_run_passes(emitter->machine, emitter->module, passes);
+    Listener *listener = NEW(emitter->context, Listener);
+    listener->graph = call_graph_create(emitter);
+    LLVMContextSetDiagnosticHandler(emitter->llvm, hear, listener);
+
+    /* The facts always come from an object. Emitting changes a module, so text needs it to be made from a clone. */
+    bool wants_object = emitter->options->format == CODE_OBJECT;
+    LLVMModuleRef module = wants_object ? emitter->module : LLVMCloneModule(emitter->module);
+    Bytes object = {0};
+    weights_reserve(emitter, module);
+    if (!emit(emitter, module, LLVMObjectFile, listener, &object)) return false;
+    if (!call_graph_measure(listener->graph, object, &compiled->stack_bytes)) return false;
+    compiled->code_bytes = elf_loaded_bytes(object);
+    if (!wants_object) return write_text(emitter, listener, &compiled->code);
+
+    /* GNU ld warns if only some objects have this note, and those of a bare-metal toolchain do not. */
+    if (emitter->target->bare_metal) elf_drop_section((uint8_t *)object.data, ".note.GNU-stack");
+    compiled->code = weights_splice(emitter, object);
+    return true;
+}

@@ -1,0 +1,139 @@
+/* stack.c - add up frames along the call graph, which has no cycles.
+ * Calls between our functions are read from the IR. Calls to libgcc appear only during instruction selection, so
+ * they are read from the object's relocations. */
+#include "codegen/emit/stack.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "codegen/emit/elf.h"
+#include "support/diagnostic.h"
+#include "support/integer.h"
+
+/* The deepest that each of GCC 12's helpers goes, with those that it calls, over all multilibs of a kind. */
+static const struct {
+    const char *names; /* each between spaces */
+    int thumb1, thumb2, riscv32, riscv64;
+} helpers[] = {
+    {" __aeabi_llsl __aeabi_llsr __aeabi_lasr __ashldi3 __lshrdi3 __ashrdi3 __mulsi3 __multi3 ", 0, 0, 0, 0},
+    {" __aeabi_idiv __aeabi_uidiv __aeabi_idivmod __aeabi_uidivmod __divsi3 __udivsi3 __modsi3 __umodsi3 ", 8, 16, 0,
+     0},
+    {" __aeabi_lmul __muldi3 ", 28, 0, 16, 0},
+    {" __aeabi_ldivmod __aeabi_uldivmod __divdi3 __udivdi3 __moddi3 __umoddi3 ", 104, 56, 64, 0},
+    {" __aeabi_fadd __aeabi_fsub __aeabi_fmul __aeabi_fdiv __addsf3 __subsf3 __mulsf3 __divsf3 ", 32, 0, 48, 64},
+    {" __aeabi_fcmpeq __aeabi_fcmplt __aeabi_fcmple __aeabi_fcmpge __aeabi_fcmpgt __aeabi_fcmpun "
+     "__eqsf2 __nesf2 __ltsf2 __lesf2 __gesf2 __gtsf2 __unordsf2 ",
+     24, 32, 0, 0},
+    {" __aeabi_i2f __aeabi_ui2f __aeabi_f2iz __aeabi_f2uiz __floatsisf __floatunsisf __fixsfsi __fixunssfsi ", 32, 0,
+     16, 32},
+    {" __aeabi_l2f __aeabi_ul2f __aeabi_f2lz __aeabi_f2ulz __floatdisf __floatundisf __fixsfdi __fixunssfdi ", 96, 40,
+     112, 32},
+    {" __aeabi_dadd __aeabi_dsub __aeabi_dmul __aeabi_ddiv __aeabi_f2d __aeabi_d2f __aeabi_i2d "
+     "__adddf3 __subdf3 __muldf3 __divdf3 __extendsfdf2 __truncdfsf2 __floatsidf ",
+     72, 16, 80, 80},
+};
+
+typedef struct {
+    const char *name;
+    Value value;
+    int64_t own_bytes, helper_bytes;
+    int64_t total_bytes; /* negative until known */
+} Frame;
+
+struct CallGraph {
+    Emitter *emitter;
+    Frame *frames; /* sorted by name */
+    int count;
+};
+
+static int compare_frames(const void *a, const void *b) {
+    return strcmp(((const Frame *)a)->name, ((const Frame *)b)->name);
+}
+
+static Frame *frame_named(const CallGraph *graph, const char *name) {
+    return bsearch(&(Frame){.name = name}, graph->frames, (size_t)graph->count, sizeof(Frame), compare_frames);
+}
+
+static const char *name_of(Value function) {
+    size_t length = 0;
+    return LLVMGetValueName2(function, &length);
+}
+
+CallGraph *call_graph_create(Emitter *emitter) {
+    CallGraph *graph = NEW(emitter->context, CallGraph);
+    graph->emitter = emitter;
+    for (Value function = LLVMGetFirstFunction(emitter->module); function; function = LLVMGetNextFunction(function)) {
+        if (LLVMIsDeclaration(function)) continue;
+        LLVMAddTargetDependentFunctionAttr(function, "warn-stack-size", "0");
+        APPEND(emitter->context, graph->frames, graph->count,
+               (Frame){.name = name_of(function), .value = function, .total_bytes = -1});
+    }
+    qsort(graph->frames, (size_t)graph->count, sizeof(Frame), compare_frames);
+    return graph;
+}
+
+void call_graph_hear(CallGraph *graph, char *warning) {
+    static const char before_size[] = "stack frame size (", before_name[] = "in function '";
+    char *size = strstr(warning, before_size), *name = strstr(warning, before_name);
+    if (!size || !name) return;
+    *strrchr(name, '\'') = '\0';
+    frame_named(graph, name + strlen(before_name))->own_bytes = strtoll(size + strlen(before_size), NULL, 10);
+}
+
+/* Negative for a symbol that is no helper. */
+static int helper_bytes(Context *context, const Target *target, const char *symbol) {
+    const char *word = arena_format(context, " %s ", symbol);
+    for (int i = 0; i < COUNT(helpers) && target->bare_metal; i++) {
+        if (!strstr(helpers[i].names, word)) continue;
+        if (target->architecture == ARCHITECTURE_RISCV)
+            return target->pointer_bytes == 4 ? helpers[i].riscv32 : helpers[i].riscv64;
+        return strstr(target->triple, "v6m") || strstr(target->triple, ".base") ? helpers[i].thumb1 : helpers[i].thumb2;
+    }
+    return -1;
+}
+
+/* Arguments that LLVM pushes around a call are not in the frame that it reports. It pushes on x86-64, and on Arm
+ * when they are too many to reserve room for. */
+static int64_t pushed_bytes(const Target *target, Value call) {
+    int64_t count = LLVMGetNumArgOperands(call), unpushed = target->architecture == ARCHITECTURE_X86_64 ? 6 : 64;
+    return count > unpushed ? round_up(count * target->pointer_bytes, 16) : 0;
+}
+
+/* A function whose address is passed on, as a task's is, counts as called. */
+static int64_t total_bytes(const CallGraph *graph, Frame *frame) {
+    if (frame->total_bytes >= 0) return frame->total_bytes;
+    const Target *target = graph->emitter->target;
+    int64_t below = frame->helper_bytes;
+    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(frame->value); block; block = LLVMGetNextBasicBlock(block)) {
+        for (Value call = LLVMGetFirstInstruction(block); call; call = LLVMGetNextInstruction(call)) {
+            for (int i = 0; LLVMIsACallInst(call) && i < LLVMGetNumOperands(call); i++) {
+                Value callee = LLVMIsAFunction(LLVMGetOperand(call, (unsigned)i));
+                if (!callee || LLVMIsDeclaration(callee)) continue;
+                int64_t deeper = total_bytes(graph, frame_named(graph, name_of(callee)));
+                below = maximum(below, pushed_bytes(target, call) + deeper);
+            }
+        }
+    }
+    /* Nor are x86-64's return address and the gap left by aligning a frame for vectors. */
+    int64_t unreported = target->architecture == ARCHITECTURE_X86_64 ? 8 + (frame->own_bytes ? 64 : 0) : 0;
+    frame->total_bytes = frame->own_bytes + unreported + below;
+    return frame->total_bytes;
+}
+
+bool call_graph_measure(CallGraph *graph, Bytes object, int64_t *stack_bytes) {
+    Context *context = graph->emitter->context;
+    const Target *target = graph->emitter->target;
+    int count = 0;
+    const Import *imports = elf_imports(context, object, &count);
+    for (int i = 0; i < count; i++) {
+        int bytes = helper_bytes(context, target, imports[i].symbol);
+        if (bytes < 0)
+            return diagnose_error(context, NOWHERE, "code for %s would need the library function '%s'",
+                                  target->description, imports[i].symbol);
+        Frame *frame = frame_named(graph, imports[i].function);
+        frame->helper_bytes = maximum(frame->helper_bytes, bytes);
+    }
+    *stack_bytes = 0;
+    for (int i = 0; i < graph->count; i++) *stack_bytes = maximum(*stack_bytes, total_bytes(graph, &graph->frames[i]));
+    return true;
+}

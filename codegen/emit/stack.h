@@ -1,0 +1,18 @@
+/* stack.h - the worst-case stack of a module: the deepest chain of calls, with the frames of libgcc's helpers. */
+#ifndef AMPC_CODEGEN_EMIT_STACK_H
+#define AMPC_CODEGEN_EMIT_STACK_H
+
+#include "codegen/emit/module.h"
+
+typedef struct CallGraph CallGraph;
+
+/* Call it after optimizing and before emitting. It makes LLVM warn of every frame, the one way to learn their sizes. */
+CallGraph *call_graph_create(Emitter *emitter);
+
+/* Takes note of such a warning, which it may overwrite, and ignores any other. */
+void call_graph_hear(CallGraph *graph, char *warning);
+
+/* Fails if the object needs a symbol that the contract does not allow. */
+bool call_graph_measure(CallGraph *graph, Bytes object, int64_t *stack_bytes);
+
+#endif
