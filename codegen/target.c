@@ -18,6 +18,7 @@ typedef struct {
     const Cpu *cpu;
     Text features; /* each follows a comma */
     FloatAbi float_abi;
+    bool triple_given;
 } Choice;
 
 static char *lowercase(Context *context, const char *text) {
@@ -129,6 +130,7 @@ static bool choose_cpu(Choice *choice, const char *words) {
 }
 
 static bool choose_machine(Choice *choice, const TargetRequest *request) {
+    choice->triple_given = request->triple;
     if (request->triple && !choose_triple(choice, request->triple)) return false;
     const char *cpu = request->cpu ? request->cpu : request->triple ? choice->set->baseline : "native";
     if (!cpu)
@@ -195,6 +197,7 @@ static void describe_aarch64(Choice *choice, Target *target) {
 /* Units that would go unused are removed, so that the object also runs on parts made without them. */
 static void describe_thumb(Choice *choice, Target *target) {
     text_format(&choice->features, ",-fp64");
+    target->is_thumb1 = strstr(target->triple, "v6m") || strstr(target->triple, ".base");
     target->has_fpu = has(choice, "vfp2sp");
     target->has_helium = target->has_fpu && has(choice, "mve.fp");
     if (!target->has_helium) text_format(&choice->features, target->has_fpu ? ",-mve" : ",-fpregs");
@@ -204,8 +207,8 @@ static void describe_thumb(Choice *choice, Target *target) {
     target->fused_multiply_add = target->has_fpu && has(choice, "vfp4d16sp");
     target->converts_float16 = target->has_fpu && has(choice, "fp16");
     target->masks_memory = target->interleaves_float16 = target->has_helium;
-    /* The object links under either convention, so the softfp triple serves unless hard was asked for. */
-    choice->system = choice->float_abi == FLOAT_HARD ? "none-eabihf" : "none-eabi";
+    bool hard = choice->float_abi == FLOAT_HARD || (!choice->float_abi && !choice->triple_given && target->has_fpu);
+    choice->system = hard ? "none-eabihf" : "none-eabi";
 }
 
 static void describe_riscv(Choice *choice, Target *target) {
@@ -253,6 +256,10 @@ static void describe(Choice *choice, bool reproducible) {
 
 static bool check_fpu(const Choice *choice) {
     const Target *target = choice->target;
+    if (target->has_helium && !strstr(target->triple, "v8.1m"))
+        return diagnose_error(choice->context, NOWHERE, "Helium needs a Cortex-M52, M55 or M85, not %s", target->cpu);
+    if (target->has_fpu && target->is_thumb1)
+        return diagnose_error(choice->context, NOWHERE, "%s cannot have an FPU", target->cpu);
     bool optional = target->bare_metal &&
                     (target->architecture == ARCHITECTURE_THUMB || target->architecture == ARCHITECTURE_RISCV);
     if (target->has_fpu || (optional && choice->float_abi != FLOAT_HARD)) return true;

@@ -16,6 +16,7 @@ typedef struct {
     Architecture architecture;
     bool runs_here; /* this process can execute its code */
     bool bare_metal;
+    bool is_thumb1; /* Cortex-M0, M1 and M23 */
     int pointer_bytes;
     int64_t address_space; /* bytes that the weights, workspace, inputs and outputs may take together */
     int alignment;         /* of the workspace and of everything in it */

@@ -87,7 +87,7 @@ static int helper_bytes(Context *context, const Target *target, const char *symb
         if (!strstr(helpers[i].names, word)) continue;
         if (target->architecture == ARCHITECTURE_RISCV)
             return target->pointer_bytes == 4 ? helpers[i].riscv32 : helpers[i].riscv64;
-        return strstr(target->triple, "v6m") || strstr(target->triple, ".base") ? helpers[i].thumb1 : helpers[i].thumb2;
+        return target->is_thumb1 ? helpers[i].thumb1 : helpers[i].thumb2;
     }
     return -1;
 }

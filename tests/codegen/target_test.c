@@ -1,0 +1,88 @@
+/* target_test.c - what the user's words for a machine resolve to. */
+#include "codegen/target.h"
+
+#include "tests/unit.h"
+
+static const struct {
+    TargetRequest request;
+    const char *want;
+} machines[] = {
+    {{"x86_64-linux-gnu"}, "x86-64 (x86_64-linux-gnu): 4 x 16 fpu"},
+    {{.cpu = "haswell"}, "haswell (x86_64-linux-gnu): 8 x 16 fpu fma half"},
+    {{.cpu = "haswell", .features = "-avx"}, "haswell (x86_64-linux-gnu): 4 x 16 fpu"},
+    {{.cpu = "haswell", .features = "+avx512f"}, "haswell (x86_64-linux-gnu): 16 x 32 fpu fma half"},
+    {{.cpu = "sapphirerapids"}, "sapphirerapids (x86_64-linux-gnu): 16 x 32 fpu fma half"},
+    {{.cpu = "ZNVER5"}, "znver5 (x86_64-linux-gnu): 16 x 32 fpu fma half dot"},
+    {{.cpu = "znver4", .features = "-avx512bf16"}, "znver4 (x86_64-linux-gnu): 16 x 32 fpu fma half"},
+    {{.cpu = "znver4", .reproducible = true}, "znver4 (x86_64-linux-gnu): 16 x 32 fpu half"},
+    {{.cpu = "haswell", .imitate = "znver5"}, "haswell (x86_64-linux-gnu) imitating znver5: 16 x 32 fpu fma half dot"},
+    {{"arm64-linux-gnu"}, "generic (aarch64-linux-gnu): 4 x 32 fpu fma half"},
+    {{.cpu = "neoverse-n2"}, "neoverse-n2 (aarch64-linux-gnu): 4 x 32 fpu fma half dot"},
+    {{.cpu = "cortex-a72+nosimd"}, "cortex-a72 (aarch64-linux-gnu): 1 x 32 fpu fma half"},
+    {{.cpu = "cortex-m0+"}, "cortex-m0 (thumbv6m-none-eabi): 1 x 8"},
+    {{.cpu = "cortex-m4"}, "cortex-m4 (thumbv7em-none-eabihf): 1 x 32 fpu half"},
+    {{"arm-none-eabi", "cortex-m4"}, "cortex-m4 (thumbv7em-none-eabi): 1 x 32 fpu half"},
+    {{"arm-none-eabi", "cortex-m7", .float_abi = "hard"}, "cortex-m7 (thumbv7em-none-eabihf): 1 x 32 fpu fma half"},
+    {{.cpu = "cortex-m4", .float_abi = "soft"}, "cortex-m4 (thumbv7em-none-eabi): 1 x 8"},
+    {{.cpu = "cortex-m33+nofp"}, "cortex-m33 (thumbv8m.main-none-eabi): 1 x 8"},
+    {{"thumbv7em-none-eabi"}, "cortex-m4 (thumbv7em-none-eabi): 1 x 8"},
+    {{"thumbv7em-none-eabihf"}, "cortex-m4 (thumbv7em-none-eabihf): 1 x 32 fpu half"},
+    {{"thumbv8.1m.main-none-eabihf"}, "cortex-m55 (thumbv8.1m.main-none-eabihf): 1 x 32 fpu fma half"},
+    {{"thumbv8m.main-none-eabihf", "cortex-m85"},
+     "cortex-m85 (thumbv8.1m.main-none-eabihf): 4 x 8 fpu fma half helium"},
+    {{.cpu = "cortex-m55+nomve"}, "cortex-m55 (thumbv8.1m.main-none-eabihf): 1 x 32 fpu fma half"},
+    {{.cpu = "cortex-m55", .features = "-mve.fp"}, "cortex-m55 (thumbv8.1m.main-none-eabihf): 1 x 32 fpu fma half"},
+    {{.cpu = "cortex-m55", .reproducible = true}, "cortex-m55 (thumbv8.1m.main-none-eabihf): 1 x 32 fpu half"},
+    {{"riscv32-unknown-elf"}, "generic-rv32 (riscv32-unknown-elf, ilp32): 1 x 12"},
+    {{"riscv32-unknown-elf", .features = "+m,+f"}, "generic-rv32 (riscv32-unknown-elf, ilp32f): 1 x 32 fpu fma"},
+    {{"riscv64-unknown-elf", "rv32imafc_zfh", .float_abi = "softfp"},
+     "generic-rv32 (riscv32-unknown-elf, ilp32): 1 x 32 fpu fma half"},
+    {{"riscv64-linux-gnu", .features = "+v"}, "generic-rv64 (riscv64-linux-gnu, lp64d): 4 x 32 fpu fma"},
+
+    {{.cpu = "cortex-m44"}, "error: unknown CPU 'cortex-m44'; did you mean 'cortex-m4'?"},
+    {{.cpu = "help"}, "error: unknown CPU 'help'"},
+    {{"aarch46-linux-gnu"}, "error: unknown target 'aarch46-linux-gnu'; did you mean 'aarch64-linux-gnu'?"},
+    {{"x86_64-pc-windows-msvc"}, "error: unsupported target 'x86_64-pc-windows-msvc'"},
+    {{"arm-linux-gnueabihf", "cortex-m4"}, "error: unsupported target 'arm-linux-gnueabihf'"},
+    {{"arm-none-eabi"}, "error: target 'arm-none-eabi' needs a --cpu"},
+    {{"x86_64-linux-gnu", "cortex-m4"}, "error: CPU 'cortex-m4' belongs to thumbv7em"},
+    {{"thumbv7em-none-eabi", "cortex-m0"}, "error: CPU 'cortex-m0' belongs to thumbv6m"},
+    {{.cpu = "haswell", .features = "+avx22"}, "error: unknown feature 'avx22'; did you mean 'avx2'?"},
+    {{.cpu = "haswell", .features = "-sse2"}, "has no FPU"},
+    {{.cpu = "haswell", .float_abi = "soft"}, "error: x86_64 has only the hard float ABI"},
+    {{.cpu = "cortex-m0", .float_abi = "hard"}, "has no FPU"},
+    {{.cpu = "cortex-m4", .features = "+mve.fp"}, "error: Helium needs"},
+    {{.cpu = "cortex-m0+fp"}, "error: cortex-m0 cannot have an FPU"},
+    {{.cpu = "cortex-m4", .float_abi = "firm"}, "error: unknown float ABI 'firm'"},
+};
+
+START_TEST(resolves) {
+    Context *context = test_context();
+    const Target *target = target_resolve(context, &machines[_i].request);
+    if (!target) {
+        ck_assert_contains(test_diagnostics(context), machines[_i].want);
+        return;
+    }
+    ck_assert_str_eq(arena_format(context, "%s: %d x %d%s%s%s%s%s", target->description, target->lanes,
+                                  target->registers, target->has_fpu ? " fpu" : "",
+                                  target->fused_multiply_add ? " fma" : "", target->converts_float16 ? " half" : "",
+                                  target->dot ? " dot" : "", target->has_helium ? " helium" : ""),
+                     machines[_i].want);
+}
+END_TEST
+
+START_TEST(knows_what_runs_here) {
+    Context *context = test_context();
+    const Target *host = target_resolve(context, &(TargetRequest){0});
+    ck_assert(target_runs_here(context, host));
+    ck_assert(target_runs_here(context, target_resolve(context, &(TargetRequest){.triple = host->triple})));
+    ck_assert(!target_runs_here(context, target_resolve(context, &(TargetRequest){.cpu = "cortex-m4"})));
+    ck_assert(target_runs_here(context, target_resolve(context, &(TargetRequest){.cpu = "x86-64-v4"})) ==
+              (host->lanes == 16));
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    ADD_ROWS(tests, resolves, machines);
+    tcase_add_test(tests, knows_what_runs_here);
+}
