@@ -144,6 +144,7 @@ static Step *parse_postfix(Parser *parser) {
     Lexer *lexer = &parser->lexer;
     Span start = lexer->span;
     Step *value = parse_atom(parser);
+    if (lexer->before.line == start.line) start.end = lexer->before.end;
     while (value && (lexer_at(lexer, ".") || lexer_at(lexer, "("))) {
         Step step = {.kind = lexer_at(lexer, "(") ? STEP_CALL : STEP_PROJECTION, .origin.span = start};
         lexer_advance(lexer);

@@ -16,13 +16,24 @@ static void name_call(Step *step, const char *id) {
     if ((step->kind == STEP_OPERATOR_CALL || step->kind == STEP_CALL) && !step->origin.id) step->origin.id = id;
 }
 
-static bool parse_graph_binding(Parser *parser) {
+/* The next token is usually on the next line, so point at the place where the semicolon belongs. */
+static bool parse_semicolon(Parser *parser) {
+    Lexer *lexer = &parser->lexer;
+    if (lexer->span.line == lexer->before.line || lexer_at(lexer, ";") || lexer->kind == TOKEN_OPEN_COMMENT)
+        return parser_expect(parser, ";");
+    return diagnose_error(parser->context, lexer->before, "expected ';' after the binding");
+}
+
+/* A binding that closes its body, with no semicolon, also gives the result. */
+static bool parse_graph_binding(Parser *parser, Step **result) {
     Origin name;
     if (!parse_new_name(parser, &name) || !parser_expect(parser, "=") || !parser_count_terms(parser, 1)) return false;
     Step *value = parse_expression(parser);
     if (!value) return false;
     name_call(value, arena_format(parser->context, "%%%s", name.id));
-    return scope_bind_in_definition(parser, name, value);
+    if (!scope_bind_in_definition(parser, name, value)) return false;
+    if (lexer_at(&parser->lexer, "}")) *result = value;
+    return *result || parse_semicolon(parser);
 }
 
 static bool parse_let(Parser *parser) {
@@ -45,18 +56,10 @@ static bool parse_free_variable(Parser *parser) {
     return step && scope_bind_in_definition(parser, step->origin, step);
 }
 
-/* The next token is usually on the next line, so point at the place where the semicolon belongs. */
-static bool parse_semicolon(Parser *parser) {
-    Lexer *lexer = &parser->lexer;
-    if (lexer->span.line == lexer->before.line || lexer_at(lexer, ";") || lexer->kind == TOKEN_OPEN_COMMENT)
-        return parser_expect(parser, ";");
-    return diagnose_error(parser->context, lexer->before, "expected ';' after the binding");
-}
-
 /* Sets `result` if the statement is the body's last. */
 static bool parse_statement(Parser *parser, Step **result) {
     Lexer *lexer = &parser->lexer;
-    if (at_graph_binding(parser)) return parse_graph_binding(parser) && parse_semicolon(parser);
+    if (at_graph_binding(parser)) return parse_graph_binding(parser, result);
     if (lexer_accept(lexer, "let")) return parse_let(parser) && parse_semicolon(parser);
     if (lexer_accept(lexer, "free_var")) return parse_free_variable(parser) && parse_semicolon(parser);
     Step *value = parse_expression(parser);

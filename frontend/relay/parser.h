@@ -18,8 +18,9 @@ typedef struct {
 
     struct Variable *innermost; /* of the variables with a lexical scope */
     const char *recursive_name; /* of the `let` whose value is the next `fn` */
-    size_t longest_name;
-    bool occurs_in_names[256];
+
+    /* Where a name could end: these spare most lookups. */
+    bool occurs_in_names[UINT8_MAX + 1], is_name_length[MAX_NAME_BYTES + 1];
 } Parser;
 
 /* parser.c */

@@ -82,7 +82,7 @@ bool at_graph_binding(const Parser *parser) {
 static Variable *bind(Parser *parser, const char *name, Step *step) {
     size_t length = strlen(name);
     for (size_t i = 0; i < length; i++) parser->occurs_in_names[(uint8_t)name[i]] = true;
-    if (length > parser->longest_name && length <= MAX_NAME_BYTES) parser->longest_name = length;
+    if (length <= MAX_NAME_BYTES) parser->is_name_length[length] = true;
     NameEntry *entry = name_table_enter(&parser->module->variables, name, length);
     Variable *variable = NEW(parser->context, Variable);
     *variable = (Variable){.step = step, .entry = entry, .shadowed = entry->value};
@@ -112,7 +112,9 @@ void scope_leave(Parser *parser, const Variable *innermost) {
 
 static const Variable *find_variable(const Parser *parser, const char *name, size_t length) {
     const NameEntry *entry = name_table_find(&parser->module->variables, name, length);
-    return entry ? entry->value : NULL;
+    const Variable *variable = entry ? entry->value : NULL;
+    bool is_unfinished = variable && variable->definition && variable->definition->problem;
+    return is_unfinished ? NULL : variable;
 }
 
 static bool is_boundary(const Lexer *lexer, size_t offset) {
@@ -123,11 +125,11 @@ static bool is_boundary(const Lexer *lexer, size_t offset) {
 static Step *parse_longest_name(Parser *parser) {
     Lexer *lexer = &parser->lexer;
     size_t begin = lexer->span.end, length = 0;
-    while (length < parser->longest_name && parser->occurs_in_names[(uint8_t)lexer_byte(lexer, begin + length)] &&
+    while (length < MAX_NAME_BYTES && parser->occurs_in_names[(uint8_t)lexer_byte(lexer, begin + length)] &&
            lexer_byte(lexer, begin + length) != '\n')
         length++;
     for (; length; length--) {
-        if (!is_boundary(lexer, begin + length)) continue;
+        if (!parser->is_name_length[length] || !is_boundary(lexer, begin + length)) continue;
         const Variable *variable = find_variable(parser, (const char *)lexer->text.data + begin, length);
         if (!variable) continue;
         lexer_resume(lexer, begin + length);
