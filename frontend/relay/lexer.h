@@ -38,6 +38,7 @@ static inline char lexer_byte(const Lexer *lexer, size_t offset) {
 
 static inline bool lexer_at(const Lexer *lexer, const char *spelling) {
     size_t length = lexer->span.end - lexer->span.begin;
+    if (lexer_byte(lexer, lexer->span.begin) != *spelling) return false;
     return length == strlen(spelling) && !memcmp(lexer->text.data + lexer->span.begin, spelling, length);
 }
 

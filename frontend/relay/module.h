@@ -8,10 +8,13 @@
 #include "frontend/relay/metadata.h"
 #include "support/name_table.h"
 
+/* Together these keep the refusal of any text to about a second and 200 MB. */
 enum {
-    MAX_NESTING = 256,   /* of brackets, of tuples, and of calls to functions */
-    MAX_TERMS = 1000000, /* steps, operands, types and attribute values in the text */
-    MAX_WORK = 2000000,  /* the same, counted again each time that a function is inlined */
+    MAX_NESTING = 256,        /* of brackets, of tuples, and of calls to functions */
+    MAX_EXPRESSIONS = 200000, /* steps and types in the text */
+    MAX_TERMS = 1000000,      /* those, with the names, operands and attribute values */
+    MAX_WORK = 2000000,       /* terms, counted again each time that a function is inlined */
+    MAX_DEFINITIONS = 10000,
     MAX_NAME_BYTES = 4096
 };
 

@@ -36,6 +36,8 @@ static bool parse_definition(Parser *parser, bool *skip_rest) {
     Function *function = NEW(context, Function);
     Definition *definition = parse_global(parser, &function->span);
     if (!definition) return false;
+    if (++parser->definitions > MAX_DEFINITIONS)
+        return diagnose_error(context, function->span, "the text is over the limit of %d definitions", MAX_DEFINITIONS);
     if (definition->function) {
         diagnose_error(context, function->span, "@%s is defined twice", definition->name);
         return diagnose_note(context, definition->function->span, "it is first defined here");
@@ -49,7 +51,8 @@ static bool parse_definition(Parser *parser, bool *skip_rest) {
                        definition->name);
     *skip_rest = !is_relay || !parse_function(parser, function);
     if (!*skip_rest) return true;
-    if (!strcmp(definition->name, "main") || parser->terms > MAX_TERMS) return false;
+    bool is_over_limit = parser->terms > MAX_TERMS || parser->expressions > MAX_EXPRESSIONS;
+    if (is_over_limit || !strcmp(definition->name, "main")) return false;
     definition->problem = withdraw_diagnostics(context, last);
     parser->recursive_name = NULL;
     return true;

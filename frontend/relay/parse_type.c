@@ -70,7 +70,7 @@ static bool parse_nested_type(Parser *parser, const Annotation **annotation) {
 }
 
 bool parse_type(Parser *parser, const Annotation **annotation) {
-    bool parsed = parser_nest(parser) && parser_count_terms(parser, 1) && parse_nested_type(parser, annotation);
+    bool parsed = parser_nest(parser) && parser_count_expression(parser) && parse_nested_type(parser, annotation);
     parser->nesting--;
     return parsed;
 }

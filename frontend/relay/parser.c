@@ -34,13 +34,19 @@ bool parser_count_terms(Parser *parser, int64_t count) {
            diagnose_error(parser->context, parser->lexer.span, "the text is over the limit of %d terms", MAX_TERMS);
 }
 
+bool parser_count_expression(Parser *parser) {
+    if (++parser->expressions <= MAX_EXPRESSIONS) return parser_count_terms(parser, 1);
+    return diagnose_error(parser->context, parser->lexer.span, "the text is over the limit of %d expressions",
+                          MAX_EXPRESSIONS);
+}
+
 bool parser_nest(Parser *parser) {
     return ++parser->nesting <= MAX_NESTING ||
            diagnose_error(parser->context, parser->lexer.span, "nesting is deeper than the limit of %d", MAX_NESTING);
 }
 
 Step *parser_add_step(Parser *parser, Step step) {
-    if (!parser_count_terms(parser, 1)) return NULL;
+    if (!parser_count_expression(parser)) return NULL;
     Function *function = parser->function;
     step.owner = function;
     step.index = function->step_count;

@@ -12,7 +12,7 @@ typedef struct {
     Module *module;
     Function *function;
     const Definition *definition;
-    int nesting;
+    int nesting, expressions, definitions;
     int64_t terms;
     bool has_data_types; /* a `type` definition was skipped */
 
@@ -27,6 +27,7 @@ typedef struct {
 bool parser_error_expected(Parser *parser, const char *what);
 bool parser_expect(Parser *parser, const char *spelling);
 bool parser_count_terms(Parser *parser, int64_t count);
+bool parser_count_expression(Parser *parser);
 bool parser_nest(Parser *parser); /* undone by decrementing `nesting` */
 Step *parser_add_step(Parser *parser, Step step);
 bool parse_number(Parser *parser, Number *number);
