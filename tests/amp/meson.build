@@ -1,4 +1,8 @@
+unit_helpers += files('../relay.c')
 unit_tests += [
+  'policy_test',
+  'rewrite_test',
+  'search_test',
 ]
 command_tests += [
 ]
