@@ -14,7 +14,8 @@ typedef struct {
 /* NULL after a diagnostic, if the graph computes in float64. */
 Lowered *lower_graph(Context *context, const Graph *graph);
 
-/* The reference evaluator: plain C, slow and plainly right. Returns a dense tensor for each output. */
+/* The reference evaluator: plain C, slow and plainly right. Every node rounds to its type, relaxable or not.
+ * Returns a dense tensor for each output. */
 const Tensor **evaluate_graph(Context *context, const Graph *graph, const Tensor *const *inputs);
 
 /* The value of a node that is computed from constants alone, perhaps strided; else NULL, as also if it would take

@@ -132,7 +132,7 @@ Primitive *build_select(Builder *builder, Primitive *condition, Primitive *a, Pr
 /* Either end is float32 if the other is narrow. */
 static Primitive *convert_directly(Builder *builder, Primitive *x, Dtype dtype) {
     if (x->type.dtype == dtype) return x;
-    bool relaxable = dtype_is_narrow(dtype) && builder->node && builder->node->relaxable;
+    bool relaxable = dtype_is_narrow(dtype) && !builder->evaluate_all && builder->node && builder->node->relaxable;
     if (x->constant && dtype_is_narrow(x->type.dtype))
         return append_constant(builder, x->constant, dtype, x->storage, x->relaxable);
     if (x->constant && x->constant->type.dtype == dtype)
