@@ -3,6 +3,7 @@
  * those of half where there is no instruction. So these are integer code, which is the same everywhere. */
 #include "codegen/emit/convert.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "codegen/emit/arithmetic.h"
@@ -144,6 +145,23 @@ Value to_stored(Emitter *emitter, Dtype dtype, Value value) {
     return dtype_is_narrow(dtype) ? narrow(emitter, dtype, value) : value;
 }
 
+/* LLVM's own saturating conversions go lane by lane on x86, and are wrong for small unsigned types on Cortex-M7. */
+static Value saturate(Emitter *emitter, Dtype to, Value x) {
+    bool is_signed = dtypes[to].is_signed;
+    int value_bits = 8 * dtypes[to].bytes - is_signed;
+    int64_t highest = (int64_t)(UINT64_MAX >> (64 - value_bits));
+    double limit = ldexp(1, value_bits);
+    Value low = number(x, is_signed ? -limit : 0), high = number(x, limit), is_above = less(emitter, low, x);
+    Value fits = bit_and(emitter, is_above, less(emitter, x, high));
+    Value whole = LLVMBuildCast(emitter->builder, is_signed ? LLVMFPToSI : LLVMFPToUI,
+                                v_select(emitter, fits, x, number(x, 0)), register_type(emitter, to, width_of(x)), "");
+    Value too_high = v_binary(emitter, SCALAR_LESS_EQUAL, DTYPE_FLOAT32, high, x);
+    whole = v_select(emitter, too_high, pattern(whole, highest), whole);
+    if (!is_signed) return whole;
+    Value too_low = v_binary(emitter, SCALAR_LESS_EQUAL, DTYPE_FLOAT32, x, low);
+    return v_select(emitter, too_low, pattern(whole, -highest - 1), whole);
+}
+
 Value v_convert(Emitter *emitter, Dtype from, Dtype to, Value value) {
     if (from == to) return value;
     LLVMBuilderRef builder = emitter->builder;
@@ -155,9 +173,7 @@ Value v_convert(Emitter *emitter, Dtype from, Dtype to, Value value) {
     }
     if (!dtypes[to].is_float && !is_real(value))
         return LLVMBuildIntCast2(builder, value, type, dtypes[from].is_signed, "");
-    if (!dtypes[to].is_float)
-        return call_intrinsic(emitter, dtypes[to].is_signed ? "llvm.fptosi.sat" : "llvm.fptoui.sat",
-                              (LLVMTypeRef[]){type, LLVMTypeOf(value)}, 2, &value, 1);
+    if (!dtypes[to].is_float) return saturate(emitter, to, value);
     if (!is_real(value))
         value = LLVMBuildCast(builder, dtypes[from].is_signed ? LLVMSIToFP : LLVMUIToFP, value, type, "");
     if (to == DTYPE_BFLOAT16) return from_bits(emitter, mask(emitter, round_to_bfloat16(emitter, value), HIGH_HALF));

@@ -61,6 +61,8 @@ static void add_attributes(Emitter *emitter, Value function) {
     LLVMAddTargetDependentFunctionAttr(function, "no-builtins", "");
     LLVMAddTargetDependentFunctionAttr(function, "target-cpu", emitter->target->cpu);
     LLVMAddTargetDependentFunctionAttr(function, "target-features", emitter->target->features);
+    /* Helium flushes, so LLVM must not turn a test of a float's bits into a comparison with zero. */
+    if (emitter->target->has_helium) LLVMAddTargetDependentFunctionAttr(function, "denormal-fp-math-f32", "dynamic");
     /* Intel's rows in LLVM prefer half of AVX-512. */
     if (emitter->target->architecture == ARCHITECTURE_X86_64)
         LLVMAddTargetDependentFunctionAttr(function, "prefer-vector-width", "512");

@@ -12,25 +12,23 @@
 
 /* The deepest that each of GCC 12's helpers goes, with those that it calls, over all multilibs of a kind. */
 static const struct {
-    const char *names; /* each between spaces */
     int thumb1, thumb2, riscv32, riscv64;
+    const char *names; /* each between spaces */
 } helpers[] = {
-    {" __aeabi_llsl __aeabi_llsr __aeabi_lasr __ashldi3 __lshrdi3 __ashrdi3 __mulsi3 __multi3 ", 0, 0, 0, 0},
-    {" __aeabi_idiv __aeabi_uidiv __aeabi_idivmod __aeabi_uidivmod __divsi3 __udivsi3 __modsi3 __umodsi3 ", 8, 16, 0,
-     0},
-    {" __aeabi_lmul __muldi3 ", 28, 0, 16, 0},
-    {" __aeabi_ldivmod __aeabi_uldivmod __divdi3 __udivdi3 __moddi3 __umoddi3 ", 104, 56, 64, 0},
-    {" __aeabi_fadd __aeabi_fsub __aeabi_fmul __aeabi_fdiv __addsf3 __subsf3 __mulsf3 __divsf3 ", 32, 0, 48, 64},
-    {" __aeabi_fcmpeq __aeabi_fcmplt __aeabi_fcmple __aeabi_fcmpge __aeabi_fcmpgt __aeabi_fcmpun "
-     "__eqsf2 __nesf2 __ltsf2 __lesf2 __gesf2 __gtsf2 __unordsf2 ",
-     24, 32, 0, 0},
-    {" __aeabi_i2f __aeabi_ui2f __aeabi_f2iz __aeabi_f2uiz __floatsisf __floatunsisf __fixsfsi __fixunssfsi ", 32, 0,
-     16, 32},
-    {" __aeabi_l2f __aeabi_ul2f __aeabi_f2lz __aeabi_f2ulz __floatdisf __floatundisf __fixsfdi __fixunssfdi ", 96, 40,
-     112, 32},
-    {" __aeabi_dadd __aeabi_dsub __aeabi_dmul __aeabi_ddiv __aeabi_f2d __aeabi_d2f __aeabi_i2d "
-     "__adddf3 __subdf3 __muldf3 __divdf3 __extendsfdf2 __truncdfsf2 __floatsidf ",
-     72, 16, 80, 80},
+    {0, 0, 0, 0, " __aeabi_llsl __aeabi_llsr __aeabi_lasr __ashldi3 __lshrdi3 __ashrdi3 __mulsi3 "},
+    {8, 0, 0, 0, " __aeabi_idiv __aeabi_uidiv __aeabi_idivmod __aeabi_uidivmod __divsi3 __udivsi3 __modsi3 __umodsi3 "},
+    {28, 0, 16, 16, " __aeabi_lmul __muldi3 __multi3 "},
+    {96, 52, 64, 0, " __aeabi_ldivmod __aeabi_uldivmod __divdi3 __udivdi3 __moddi3 __umoddi3 "},
+    {24, 0, 16, 32, " __aeabi_fadd __aeabi_fsub __addsf3 __subsf3 "},
+    {32, 0, 48, 80, " __aeabi_fmul __aeabi_fdiv __mulsf3 __divsf3 "},
+    {24, 32, 0, 0, " __aeabi_fcmpeq __aeabi_fcmplt __aeabi_fcmple __aeabi_fcmpge __aeabi_fcmpgt "},
+    {0, 0, 0, 0, " __aeabi_fcmpun __eqsf2 __nesf2 __ltsf2 __lesf2 __gesf2 __gtsf2 __unordsf2 "},
+    {16, 0, 16, 32, " __aeabi_i2f __aeabi_ui2f __floatsisf __floatunsisf "},
+    {32, 0, 0, 0, " __aeabi_f2iz __aeabi_f2uiz __fixsfsi __fixunssfsi "},
+    {88, 0, 64, 32, " __aeabi_l2f __aeabi_ul2f __floatdisf __floatundisf "},
+    {96, 40, 80, 0, " __aeabi_f2lz __aeabi_f2ulz __fixsfdi __fixunssfdi "},
+    {32, 12, 16, 32, " __aeabi_f2d __aeabi_d2f __aeabi_i2d __extendsfdf2 __truncdfsf2 __floatsidf "},
+    {72, 16, 80, 80, " __aeabi_dadd __aeabi_dsub __aeabi_dmul __aeabi_ddiv __adddf3 __subdf3 __muldf3 __divdf3 "},
 };
 
 typedef struct {
