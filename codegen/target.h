@@ -14,7 +14,6 @@ typedef struct {
     const char *abi;                     /* RISC-V's, such as ilp32f; else NULL */
     const char *description;             /* for people */
     Architecture architecture;
-    bool runs_here; /* this process can execute its code */
     bool bare_metal;
     bool is_thumb1; /* Cortex-M0, M1 and M23 */
     int pointer_bytes;

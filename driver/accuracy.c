@@ -51,7 +51,7 @@ static bool choose_local_codegen(const Build *build, CodegenOptions *here) {
     const CodegenOptions *real = &build->codegen;
     TargetRequest host = {.reproducible = real->reproducible};
     *here = (CodegenOptions){
-        .target = real->target->runs_here ? real->target : target_resolve(build->context, &host),
+        .target = target_runs_here(build->context, real->target) ? real->target : target_resolve(build->context, &host),
         .prefix = real->prefix,
         .reproducible = real->reproducible,
         .direct_convolution = real->direct_convolution || real->target->bare_metal || real->max_flash,

@@ -153,8 +153,10 @@ static Value saturate(Emitter *emitter, Dtype to, Value x) {
     double limit = ldexp(1, value_bits);
     Value low = number(x, is_signed ? -limit : 0), high = number(x, limit), is_above = less(emitter, low, x);
     Value fits = bit_and(emitter, is_above, less(emitter, x, high));
-    Value whole = LLVMBuildCast(emitter->builder, is_signed ? LLVMFPToSI : LLVMFPToUI,
-                                v_select(emitter, fits, x, number(x, 0)), register_type(emitter, to, width_of(x)), "");
+    /* The fence keeps a widened float16 from being converted directly, by a helper that libgcc lacks. */
+    Value safe = unary_intrinsic(emitter, "llvm.arithmetic.fence", v_select(emitter, fits, x, number(x, 0)));
+    Value whole = LLVMBuildCast(emitter->builder, is_signed ? LLVMFPToSI : LLVMFPToUI, safe,
+                                register_type(emitter, to, width_of(x)), "");
     Value too_high = v_binary(emitter, SCALAR_LESS_EQUAL, DTYPE_FLOAT32, high, x);
     whole = v_select(emitter, too_high, pattern(whole, highest), whole);
     if (!is_signed) return whole;
