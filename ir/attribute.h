@@ -26,7 +26,7 @@ typedef struct Literal {
 #define STRING(value) {.kind = LITERAL_STRING, .string = (value)}
 #define LIST(...) {.kind = LITERAL_LIST, .count = COUNT(((const Literal[]){__VA_ARGS__})), .items = (const Literal[]){__VA_ARGS__}}
 #define EMPTY_LIST {.kind = LITERAL_LIST}
-#define LITERAL(initializer) ((Literal)initializer)
+#define LITERAL(initializer) ((Literal)initializer) // NOLINT(bugprone-macro-parentheses): braces cannot take them
 // clang-format on
 
 Literal literal_integers(Context *context, const int64_t *values, int count);

@@ -61,8 +61,8 @@ static void evaluate_map(const Evaluation *evaluation) {
     }
     uint8_t *result = (uint8_t *)evaluation->result->data;
     Scalar blocks[3][SCALAR_BLOCK] = {0};
-    for (int64_t first = 0; first < type_elements(type); first += SCALAR_BLOCK) {
-        int64_t count = minimum(SCALAR_BLOCK, type_elements(type) - first);
+    for (int64_t first = 0, end = type_elements(type); first < end; first += SCALAR_BLOCK) {
+        int64_t count = minimum(SCALAR_BLOCK, end - first);
         for (int j = 0; j < primitive->operand_count; j++) tensor_read(&operands[j], first, count, blocks[j]);
         for (int64_t i = 0; i < count; i++) {
             Scalar values[] = {blocks[0][i], blocks[1][i], blocks[2][i]};

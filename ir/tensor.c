@@ -110,23 +110,44 @@ const uint8_t *tensor_address(const Tensor *tensor, const int64_t *position) {
     return tensor->data + offset * dtypes[tensor->type.dtype].bytes;
 }
 
-void tensor_read(const Tensor *tensor, int64_t first, int64_t count, Scalar *values) {
-    const Type *type = &tensor->type;
-    int last = (int)maximum(type->rank - 1, 0);
-    int64_t row_length = type->rank ? type->shape[last] : 1;
-    int64_t step = tensor->strides[last] * dtypes[type->dtype].bytes;
-    int64_t position[MAX_RANK] = {0};
-    for (int axis = type->rank - 1; axis >= 0 && first > 0; axis--) {
-        position[axis] = first % type->shape[axis];
-        first /= type->shape[axis];
+/* The same elements in the same order, in rows as long as the strides allow. The rank is at least 1. */
+static Tensor with_long_rows(const Tensor *tensor) {
+    Tensor merged = {{tensor->type.dtype, 1, {1}}, tensor->data};
+    for (int axis = 0, last = 0; axis < tensor->type.rank; axis++) {
+        int64_t extent = tensor->type.shape[axis], stride = tensor->strides[axis];
+        if (extent == 1) continue;
+        if (merged.type.shape[last] > 1 && merged.strides[last] != stride * extent) {
+            last = merged.type.rank++;
+            merged.type.shape[last] = 1;
+        }
+        merged.type.shape[last] *= extent;
+        merged.strides[last] = stride;
     }
-    while (count > 0) {
-        const uint8_t *row = tensor_address(tensor, position);
-        int64_t run = minimum(count, row_length - position[last]);
-        for (int64_t i = 0; i < run; i++) *values++ = load(type->dtype, row + i * step);
-        count -= run;
+    return merged;
+}
+
+static void read_row(Dtype dtype, const uint8_t *row, int64_t stride, int64_t count, Scalar *values) {
+    int64_t step = stride * dtypes[dtype].bytes;
+    if (dtype == DTYPE_FLOAT32) /* nearly all weights, so worth a loop with no switch in it */
+        for (int64_t i = 0; i < count; i++) values[i].real = LOAD(float, row + i * step);
+    else
+        for (int64_t i = 0; i < count; i++) values[i] = load(dtype, row + i * step);
+}
+
+void tensor_read(const Tensor *tensor, int64_t first, int64_t count, Scalar *values) {
+    Tensor rows = with_long_rows(tensor);
+    const int64_t *shape = rows.type.shape;
+    int last = rows.type.rank - 1;
+    int64_t position[MAX_RANK] = {0};
+    for (int axis = last; axis >= 0; axis--) {
+        position[axis] = first % shape[axis];
+        first /= shape[axis];
+    }
+    for (int64_t done = 0, run; done < count; done += run) {
+        run = minimum(count - done, shape[last] - position[last]);
+        read_row(rows.type.dtype, tensor_address(&rows, position), rows.strides[last], run, values + done);
         position[last] = 0;
-        position_next(position, type->shape, last);
+        position_next(position, shape, last);
     }
 }
 
@@ -160,33 +181,18 @@ Tensor tensor_without_repeats(const Tensor *tensor) {
     return result;
 }
 
-/* The same elements in the same order, in rows as long as the strides allow. */
-static Tensor with_long_rows(const Tensor *tensor) {
-    Tensor merged = {.type.dtype = tensor->type.dtype, .data = tensor->data};
-    for (int axis = 0; axis < tensor->type.rank; axis++) {
-        int64_t extent = tensor->type.shape[axis], stride = tensor->strides[axis];
-        if (extent == 1) continue;
-        if (merged.type.rank == 0 || merged.strides[merged.type.rank - 1] != stride * extent)
-            merged.type.shape[merged.type.rank++] = 1;
-        merged.type.shape[merged.type.rank - 1] *= extent;
-        merged.strides[merged.type.rank - 1] = stride;
-    }
-    return merged;
-}
-
 void tensor_copy(const Tensor *tensor, Dtype dtype, void *destination) {
     Dtype from = tensor->type.dtype;
     if (from == dtype && tensor_is_dense(tensor)) {
         memcpy(destination, tensor->data, (size_t)type_bytes(&tensor->type));
         return;
     }
-    Tensor rows = with_long_rows(tensor);
     bool changes_kind = dtypes[from].is_float != dtypes[dtype].is_float;
-    int64_t elements = type_elements(&rows.type), bytes = dtypes[dtype].bytes;
+    int64_t elements = type_elements(&tensor->type), bytes = dtypes[dtype].bytes;
     Scalar block[SCALAR_BLOCK];
     for (int64_t first = 0; first < elements; first += SCALAR_BLOCK) {
         int64_t count = minimum(SCALAR_BLOCK, elements - first);
-        tensor_read(&rows, first, count, block);
+        tensor_read(tensor, first, count, block);
         for (int64_t i = 0; i < count; i++)
             store(dtype, (uint8_t *)destination + (first + i) * bytes,
                   changes_kind ? scalar_convert(from, dtype, block[i]) : block[i]);
@@ -198,14 +204,14 @@ const Tensor *tensor_dense(Context *context, const Tensor *tensor, Dtype dtype) 
 }
 
 double tensor_magnitude(const Tensor *tensor) {
-    Tensor distinct = tensor_without_repeats(tensor), rows = with_long_rows(&distinct);
-    Dtype dtype = rows.type.dtype;
-    int64_t elements = type_elements(&rows.type);
+    Tensor distinct = tensor_without_repeats(tensor);
+    Dtype dtype = distinct.type.dtype;
+    int64_t elements = type_elements(&distinct.type);
     double largest = 0;
     Scalar block[SCALAR_BLOCK];
     for (int64_t first = 0; first < elements; first += SCALAR_BLOCK) {
         int64_t count = minimum(SCALAR_BLOCK, elements - first);
-        tensor_read(&rows, first, count, block);
+        tensor_read(&distinct, first, count, block);
         for (int64_t i = 0; i < count; i++) {
             double magnitude =
                 fabs(dtypes[dtype].is_float ? block[i].real : integer_to_real(dtype, DTYPE_FLOAT64, block[i].integer));
