@@ -86,7 +86,7 @@ static Value *run_function(Inliner *inliner, const Closure *closure, Value **arg
 /* Entering a function again never ends, unless it was handed another function to call, as in twice(twice(f)). */
 static bool is_recursion(const Closure *closure, Value **arguments, int count) {
     for (int i = 0; i < count; i++)
-        if (arguments[i]->kind == VALUE_FUNCTION) return false;
+        if (arguments[i]->kind == VALUE_FUNCTION || arguments[i]->kind == VALUE_OPERATOR) return false;
     return closure->is_running;
 }
 

@@ -40,11 +40,12 @@ static bool parse_let(Parser *parser) {
     Step check = {.kind = STEP_CHECK, .operand_count = 1};
     if (!lexer_accept(&parser->lexer, "_") && !parse_declaration(parser, &check)) return false;
     if (!parser_expect(parser, "=") || !parser_count_terms(parser, 1)) return false;
-    if (lexer_at(&parser->lexer, "fn")) parser->recursive_name = check.origin.id;
+    if (lexer_at(&parser->lexer, "fn")) parser->recursive_name = check.origin;
     Step *value = parse_expression(parser);
+    parser->recursive_name.id = NULL;
     if (!value) return false;
     name_call(value, check.origin.id);
-    if (check.origin.id) scope_bind(parser, check.origin.id, value);
+    if (check.origin.id) scope_bind(parser, check.origin, value);
     if (!check.annotation) return true;
     check.operands = arena_copy(parser->context, &value, sizeof value);
     return parser_add_step(parser, check);
@@ -85,7 +86,7 @@ static bool parse_parameter(Parser *parser) {
     Step *step = parse_declaration(parser, &declared) ? parser_add_step(parser, declared) : NULL;
     if (!step) return false;
     parser->function->parameter_count++;
-    scope_bind(parser, step->origin.id, step);
+    scope_bind(parser, step->origin, step);
     return true;
 }
 
@@ -113,14 +114,14 @@ bool parse_function(Parser *parser, Function *function) {
 }
 
 Step *parse_fn(Parser *parser) {
-    const char *own_name = parser->recursive_name;
-    parser->recursive_name = NULL;
+    Origin own_name = parser->recursive_name;
+    parser->recursive_name.id = NULL;
     Function *function = NEW(parser->context, Function);
     function->span = parser->lexer.span;
     lexer_advance(&parser->lexer);
     Step *step =
         parser_add_step(parser, (Step){.kind = STEP_FUNCTION, .origin.span = function->span, .function = function});
     if (!step) return NULL;
-    if (own_name) scope_bind(parser, own_name, step);
+    if (own_name.id) scope_bind(parser, own_name, step);
     return parse_function(parser, function) ? step : NULL;
 }

@@ -54,7 +54,6 @@ static bool parse_definition(Parser *parser, bool *skip_rest) {
     bool is_over_limit = parser->terms > MAX_TERMS || parser->expressions > MAX_EXPRESSIONS;
     if (is_over_limit || !strcmp(definition->name, "main")) return false;
     definition->problem = withdraw_diagnostics(context, last);
-    parser->recursive_name = NULL;
     return true;
 }
 
@@ -146,7 +145,7 @@ static bool check_is_text(Context *context, const Lexer *lexer) {
 Module *parse_module(Context *context, Bytes text) {
     Module *module = NEW(context, Module);
     module->globals.context = module->variables.context = context;
-    Parser parser = {.context = context, .lexer = lexer_start(text), .module = module};
+    Parser parser = {.context = context, .lexer = lexer_start(text), .module = module, .quoted_names.context = context};
     if (!check_is_text(context, &parser.lexer) || !parse_header(&parser)) return NULL;
     if (parser.lexer.kind == TOKEN_END) {
         diagnose_error(context, WHOLE_MODEL, "the model is empty: expected def @main(...) { ... }");

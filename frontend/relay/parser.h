@@ -17,7 +17,8 @@ typedef struct {
     bool has_data_types; /* a `type` definition was skipped */
 
     struct Variable *innermost; /* of the variables with a lexical scope */
-    const char *recursive_name; /* of the `let` whose value is the next `fn` */
+    NameTable quoted_names;
+    Origin recursive_name; /* of the `let` whose value is the next `fn` */
 
     /* Where a name could end: these spare most lookups. */
     bool occurs_in_names[UINT8_MAX + 1], is_name_length[MAX_NAME_BYTES + 1];
@@ -41,7 +42,7 @@ bool parse_separator(Parser *parser, const char *closer);
 bool parse_new_name(Parser *parser, Origin *name);
 bool at_graph_binding(const Parser *parser);
 Step *parse_variable(Parser *parser);
-void scope_bind(Parser *parser, const char *name, Step *step);
+void scope_bind(Parser *parser, Origin name, Step *step);
 bool scope_bind_in_definition(Parser *parser, Origin name, Step *step);
 void scope_leave(Parser *parser, const struct Variable *innermost);
 

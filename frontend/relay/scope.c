@@ -1,7 +1,8 @@
 /* scope.c - where a variable's name ends, and what it stands for.
  * TVM prints names raw, so they may hold any punctuation: %input.1, %input:0, %net/conv-2. Where a name is defined it
  * runs up to its annotation or its `=`. Where it is used, the longest name in scope wins, and what is left is read as
- * tokens: `%t.1` is a projection unless a variable has that name. %"..." spells any name without doubt. */
+ * tokens: `%t.1` is a projection unless a variable has that name.
+ * %"..." spells any name without doubt. Such names are kept apart, so that %"0" is not %0. */
 #include "frontend/relay/parser.h"
 
 typedef struct Variable {
@@ -79,26 +80,31 @@ bool at_graph_binding(const Parser *parser) {
     return lexer_at(&ahead, "=");
 }
 
-static Variable *bind(Parser *parser, const char *name, Step *step) {
-    size_t length = strlen(name);
-    for (size_t i = 0; i < length; i++) parser->occurs_in_names[(uint8_t)name[i]] = true;
-    if (length <= MAX_NAME_BYTES) parser->is_name_length[length] = true;
-    NameEntry *entry = name_table_enter(&parser->module->variables, name, length);
+static NameEntry *enter_name(Parser *parser, Origin name) {
+    size_t length = strlen(name.id);
+    if (lexer_has(&parser->lexer, name.span.begin, "%\""))
+        return name_table_enter(&parser->quoted_names, name.id, length);
+    for (size_t i = 0; i < length; i++) parser->occurs_in_names[(uint8_t)name.id[i]] = true;
+    parser->is_name_length[length] = true;
+    return name_table_enter(&parser->module->variables, name.id, length);
+}
+
+static Variable *bind(Parser *parser, Origin name, Step *step) {
+    NameEntry *entry = enter_name(parser, name);
     Variable *variable = NEW(parser->context, Variable);
-    *variable = (Variable){.step = step, .entry = entry, .shadowed = entry->value};
+    *variable = (Variable){.step = step, .span = name.span, .entry = entry, .shadowed = entry->value};
     entry->value = variable;
     return variable;
 }
 
-void scope_bind(Parser *parser, const char *name, Step *step) {
+void scope_bind(Parser *parser, Origin name, Step *step) {
     Variable *variable = bind(parser, name, step);
     variable->outer = parser->innermost;
     parser->innermost = variable;
 }
 
 bool scope_bind_in_definition(Parser *parser, Origin name, Step *step) {
-    Variable *variable = bind(parser, name.id, step);
-    variable->span = name.span;
+    Variable *variable = bind(parser, name, step);
     variable->definition = parser->definition;
     if (!variable->shadowed || variable->shadowed->definition != parser->definition) return true;
     diagnose_error(parser->context, name.span, "%%%s is bound twice", name.id);
@@ -110,8 +116,8 @@ void scope_leave(Parser *parser, const Variable *innermost) {
         parser->innermost->entry->value = parser->innermost->shadowed;
 }
 
-static const Variable *find_variable(const Parser *parser, const char *name, size_t length) {
-    const NameEntry *entry = name_table_find(&parser->module->variables, name, length);
+static const Variable *find_variable(const NameTable *names, const char *name, size_t length) {
+    const NameEntry *entry = name_table_find(names, name, length);
     const Variable *variable = entry ? entry->value : NULL;
     bool is_unfinished = variable && variable->definition && variable->definition->problem;
     return is_unfinished ? NULL : variable;
@@ -130,7 +136,8 @@ static Step *parse_longest_name(Parser *parser) {
         length++;
     for (; length; length--) {
         if (!parser->is_name_length[length] || !is_boundary(lexer, begin + length)) continue;
-        const Variable *variable = find_variable(parser, (const char *)lexer->text.data + begin, length);
+        const Variable *variable =
+            find_variable(&parser->module->variables, (const char *)lexer->text.data + begin, length);
         if (!variable) continue;
         lexer_resume(lexer, begin + length);
         return variable->step;
@@ -156,7 +163,7 @@ Step *parse_variable(Parser *parser) {
     Origin name = {.span = lexer->span};
     if (at_quoted_name(lexer)) {
         if (!parse_quoted_name(parser, &name)) return NULL;
-        const Variable *variable = find_variable(parser, name.id, strlen(name.id));
+        const Variable *variable = find_variable(&parser->quoted_names, name.id, strlen(name.id));
         if (variable) return variable->step;
     } else {
         Step *step = parse_longest_name(parser);
