@@ -1,5 +1,6 @@
 unit_helpers += files('../relay.c')
 unit_tests += [
+  'print_test',
   'graph_test',
   'lower_test',
   'tensor_test',
