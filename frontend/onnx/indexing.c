@@ -1,5 +1,4 @@
-/* indexing.c - ONNX's operators that cut, join, pad, gather and scatter.
- * An index may count from the end in ONNX, but not in Relay's gather and scatter_nd. */
+/* indexing.c - ONNX's operators that cut, join, pad, gather and scatter. */
 #include "frontend/onnx/operator.h"
 
 #include "support/integer.h"
@@ -175,13 +174,7 @@ static Node *read_gather(Importer *importer, const OnnxCall *call) {
 }
 
 static Node *read_gather_elements(Importer *importer, const OnnxCall *call) {
-    Node *x = call->inputs[0], *indices = call->inputs[1];
-    int axis;
-    if (!given_axis(importer, call, &axis) || !check_indices(importer, indices)) return NULL;
-    Node *positions = import_with_number(importer, "floor_mod", indices, (double)x->type.shape[axis]);
-    for (int i = 0; x && i < minimum(x->type.rank, indices->type.rank); i++)
-        if (i != axis) x = import_slice(importer, x, i, 0, minimum(indices->type.shape[i], x->type.shape[i]), 1);
-    return import_call(importer, "gather", OPERANDS(x, positions), WITH({"axis", INTEGER(axis)}));
+    return import_call(importer, "gather", call->inputs, 2, WITH({"axis", INTEGER(onnx_integer(call, "axis", 0))}));
 }
 
 /* The coordinates that lie along the last axis of the indices, none negative. */
@@ -216,10 +209,9 @@ static const char *scatter_reduction(const OnnxCall *call) {
 }
 
 static Node *read_scatter_elements(Importer *importer, const OnnxCall *call) {
-    int axis;
-    if (!given_axis(importer, call, &axis)) return NULL;
-    return import_call(importer, "scatter_elements", call->inputs, 3,
-                       WITH({"axis", INTEGER(axis)}, {"reduction", STRING(scatter_reduction(call))}));
+    return import_call(
+        importer, "scatter_elements", call->inputs, 3,
+        WITH({"axis", INTEGER(onnx_integer(call, "axis", 0))}, {"reduction", STRING(scatter_reduction(call))}));
 }
 
 /* Relay wants the coordinates along the first axis. */

@@ -78,6 +78,14 @@ static void complete_shape(Binder *binder, const char *name, const Onnx__Shape *
         if (type->shape[i] == UNKNOWN_EXTENT) type->shape[i] = known_extent(binder, shape->dims[i]);
 }
 
+/* A tensor file sets an empty tensor aside, but here it has a use: it stands for an input that is left out. */
+static bool claim_empty_weight(Bindings *bindings, const char *name) {
+    bool found = false;
+    for (int i = 0; i < bindings->weight_count; i++)
+        if (tensor_file_problem(&bindings->weights[i].file, name)) found = bindings->weights[i].matched = true;
+    return found;
+}
+
 static Node *bind_input(Binder *binder, const Onnx__Declaration *input) {
     Importer *importer = binder->importer;
     import_begin_node(importer, input->name);
@@ -92,6 +100,8 @@ static Node *bind_input(Binder *binder, const Onnx__Declaration *input) {
         type.rank = (int)shape->n_dims;
         for (int i = 0; i < type.rank; i++)
             type.shape[i] = shape->dims[i]->value < 0 ? UNKNOWN_EXTENT : shape->dims[i]->value;
+        if (onnx_is_empty(&type) && claim_empty_weight(binder->bindings, input->name))
+            return onnx_empty(importer, type);
         if (!bindings_mention(binder->bindings, input->name)) complete_shape(binder, input->name, shape, &type);
     }
     return bind_parameter(importer->context, importer->graph, binder->bindings, type, importer->origin);

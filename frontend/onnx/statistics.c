@@ -151,16 +151,10 @@ static Node *read_layer_norm(Importer *importer, const OnnxCall *call) {
 }
 
 static Node *read_local_response(Importer *importer, const OnnxCall *call) {
-    Node *x = call->inputs[0], *planes = x;
-    int64_t size = onnx_integer(call, "size", 0);
-    if (size % 2 == 0) return import_unsupported(importer, "LRN with an even size");
-    if (x->type.rank != 4 && x->type.rank >= 2)
-        planes = import_reshape(importer, x, 4, (int64_t[]){x->type.shape[0], x->type.shape[1], 1, -1});
-    Node *y = import_call(importer, "nn.lrn", OPERANDS(planes),
-                          WITH({"size", INTEGER(size)}, {"bias", REAL(onnx_real(call, "bias", 1))},
-                               {"alpha", REAL(onnx_real(call, "alpha", 1e-4))},
-                               {"beta", REAL(onnx_real(call, "beta", 0.75))}));
-    return import_reshape(importer, y, x->type.rank, x->type.shape);
+    return import_call(importer, "nn.lrn", call->inputs, 1,
+                       WITH({"size", INTEGER(onnx_integer(call, "size", 0))},
+                            {"bias", REAL(onnx_real(call, "bias", 1))}, {"alpha", REAL(onnx_real(call, "alpha", 1e-4))},
+                            {"beta", REAL(onnx_real(call, "beta", 0.75))}));
 }
 
 static const OnnxAttribute position_attributes[] = {
