@@ -113,9 +113,25 @@ Value divide(Emitter *emitter, Value a, Value b) {
     return LLVMBuildFDiv(emitter->builder, a, b, "");
 }
 
+Value opaque(Emitter *emitter, Value x) {
+    return unary_intrinsic(emitter, "llvm.arithmetic.fence", x);
+}
+
+static bool is_helium_vector(const Emitter *emitter, Value x) {
+    return emitter->target->has_helium && width_of(x) > 1;
+}
+
+/* If it sees that b is the same in every lane, LLVM 19 picks a Helium comparison that is true for a NaN. */
+static Value order_reals(Emitter *emitter, LLVMRealPredicate predicate, Value a, Value b) {
+    return LLVMBuildFCmp(emitter->builder, predicate, a, is_helium_vector(emitter, b) ? opaque(emitter, b) : b, "");
+}
+
 Value less(Emitter *emitter, Value a, Value b) {
-    return is_real(a) ? LLVMBuildFCmp(emitter->builder, LLVMRealOLT, a, b, "")
-                      : LLVMBuildICmp(emitter->builder, LLVMIntSLT, a, b, "");
+    return is_real(a) ? order_reals(emitter, LLVMRealOLT, a, b) : LLVMBuildICmp(emitter->builder, LLVMIntSLT, a, b, "");
+}
+
+Value at_most(Emitter *emitter, Value a, Value b) {
+    return order_reals(emitter, LLVMRealOLE, a, b);
 }
 
 Value equal(Emitter *emitter, Value a, Value b) {
@@ -123,8 +139,10 @@ Value equal(Emitter *emitter, Value a, Value b) {
                       : LLVMBuildICmp(emitter->builder, LLVMIntEQ, a, b, "");
 }
 
+/* The same fault spoils Helium's test for NaN. */
 Value is_nan(Emitter *emitter, Value x) {
-    if (emitter->target->has_fpu) return LLVMBuildFCmp(emitter->builder, LLVMRealUNO, x, x, "");
+    if (emitter->target->has_fpu && !is_helium_vector(emitter, x))
+        return LLVMBuildFCmp(emitter->builder, LLVMRealUNO, x, x, "");
     Value bits = magnitude_bits(emitter, x);
     return less(emitter, pattern(bits, INFINITY_BITS), bits);
 }

@@ -34,6 +34,9 @@ Value call_intrinsic(Emitter *emitter, const char *name, LLVMTypeRef *overloads,
 Value unary_intrinsic(Emitter *emitter, const char *name, Value x);
 Value binary_intrinsic(Emitter *emitter, const char *name, Value a, Value b);
 
+/* The same floats, but LLVM can no longer see where they came from. */
+Value opaque(Emitter *emitter, Value x);
+
 /* Lane i of the result is lane first + i * step of the vector, or zero past its end. */
 Value take_lanes(Emitter *emitter, Value vector, int first, int step, int width);
 
@@ -44,6 +47,7 @@ Value divide(Emitter *emitter, Value a, Value b); /* floats */
 
 /* Floats compare false with a NaN; integers are signed. */
 Value less(Emitter *emitter, Value a, Value b);
+Value at_most(Emitter *emitter, Value a, Value b); /* floats */
 Value equal(Emitter *emitter, Value a, Value b);
 Value is_nan(Emitter *emitter, Value x);
 

@@ -153,14 +153,14 @@ static Value saturate(Emitter *emitter, Dtype to, Value x) {
     double limit = ldexp(1, value_bits);
     Value low = number(x, is_signed ? -limit : 0), high = number(x, limit), is_above = less(emitter, low, x);
     Value fits = bit_and(emitter, is_above, less(emitter, x, high));
-    /* The fence keeps a widened float16 from being converted directly, by a helper that libgcc lacks. */
-    Value safe = unary_intrinsic(emitter, "llvm.arithmetic.fence", v_select(emitter, fits, x, number(x, 0)));
+    /* Or a widened float16 would be converted directly, by a helper that libgcc lacks. */
+    Value safe = opaque(emitter, v_select(emitter, fits, x, number(x, 0)));
     Value whole = LLVMBuildCast(emitter->builder, is_signed ? LLVMFPToSI : LLVMFPToUI, safe,
                                 register_type(emitter, to, width_of(x)), "");
-    Value too_high = v_binary(emitter, SCALAR_LESS_EQUAL, DTYPE_FLOAT32, high, x);
+    Value too_high = at_most(emitter, high, x);
     whole = v_select(emitter, too_high, pattern(whole, highest), whole);
     if (!is_signed) return whole;
-    Value too_low = v_binary(emitter, SCALAR_LESS_EQUAL, DTYPE_FLOAT32, x, low);
+    Value too_low = at_most(emitter, x, low);
     return v_select(emitter, too_low, pattern(whole, -highest - 1), whole);
 }
 

@@ -63,7 +63,7 @@ static Value apply_real(Emitter *emitter, ScalarOp op, const Value *operands) {
     case SCALAR_MINIMUM:
     case SCALAR_MAXIMUM: return real_extreme(emitter, op == SCALAR_MAXIMUM, a, operands[1]);
     case SCALAR_LESS: return less(emitter, a, operands[1]);
-    case SCALAR_LESS_EQUAL: return LLVMBuildFCmp(emitter->builder, LLVMRealOLE, a, operands[1], "");
+    case SCALAR_LESS_EQUAL: return at_most(emitter, a, operands[1]);
     default: assert(functions[op]); return functions[op](emitter, a);
     }
 }
