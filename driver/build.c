@@ -85,11 +85,7 @@ bool build_until(Build *build, Stage last) {
 }
 
 static bool choose_rewrite(Context *context, const Options *options, RewriteOptions *rewrite) {
-    static const Dtype precisions[] = {[0] = DTYPE_BFLOAT16,
-                                       [PRECISION_BF16] = DTYPE_BFLOAT16,
-                                       [PRECISION_FP16] = DTYPE_FLOAT16,
-                                       [PRECISION_FP32] = DTYPE_FLOAT32};
-    *rewrite = (RewriteOptions){.narrow = precisions[options->precision],
+    *rewrite = (RewriteOptions){.narrow = options->precision ? options->precision : DTYPE_BFLOAT16,
                                 .wide_results = options->out_dtype != 0,
                                 .weights_only = options->weights_only,
                                 .narrow_io = options->narrow_io};

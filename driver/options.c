@@ -65,6 +65,14 @@ static bool parse_word(Context *context, const Option *option, const char *value
     return parse_choice(context, option, value, &(int){0}) && parse_string(context, option, value, field);
 }
 
+static bool parse_precision(Context *context, const Option *option, const char *value, void *field) {
+    static const Dtype types[] = {DTYPE_BFLOAT16, DTYPE_FLOAT16, DTYPE_FLOAT32};
+    int place = 0;
+    if (!parse_choice(context, option, value, &place)) return false;
+    *(Dtype *)field = types[place - 1];
+    return true;
+}
+
 static bool parse_prefix(Context *context, const Option *option, const char *value, void *field) {
     if (strcmp(identifier_from(context, value), value) != 0) return refuse(context, option, value, "a C identifier");
     return parse_string(context, option, value, field);
@@ -150,7 +158,7 @@ static const Option table[] = {
      parse_strings, FIELD(inputs)},
 
     {{"precision", "bf16|fp16|fp32", "The 16-bit type, bf16 by default; fp32 turns the rewrite off"},
-     parse_choice, FIELD(precision)},
+     parse_precision, FIELD(precision)},
     {{"out-dtype", "fp32", "Convolutions and matrix products give float32 results"},
      parse_choice, FIELD(out_dtype)},
     {{"weights-only", NULL, "Store weights in 16 bits and keep activations in float32"},
@@ -236,7 +244,7 @@ bool options_check(Context *context, const Options *options, const char *command
                                   table[i].commands, command);
     if (options->max_error > 0 && !options->inputs.count)
         return diagnose_error(context, NOWHERE, "--max-error needs samples to measure on: give them with --input");
-    if (options->precision == PRECISION_FP32 && (options->weights_only || options->narrow_io))
+    if (options->precision == DTYPE_FLOAT32 && (options->weights_only || options->narrow_io))
         return diagnose_error(context, NOWHERE, "--%s needs a 16-bit type, but --precision is fp32",
                               options->weights_only ? "weights-only" : "narrow-io");
     return true;

@@ -16,7 +16,6 @@ typedef struct {
 } Shapes;
 
 /* A choice holds the place of its word in the option's row, from 1, and 0 if it was not given. */
-enum { PRECISION_BF16 = 1, PRECISION_FP16, PRECISION_FP32 };
 enum { EMIT_OBJECT = 1, EMIT_ASSEMBLY, EMIT_LLVM, EMIT_IR, EMIT_AMP };
 enum { CONVOLUTION_AUTO = 1, CONVOLUTION_DIRECT };
 
@@ -26,7 +25,8 @@ typedef struct {
     Strings weights, inputs;
     Shapes shapes;
 
-    int precision, out_dtype;
+    Dtype precision;
+    int out_dtype;
     bool weights_only, narrow_io;
     const char *policy;
 
