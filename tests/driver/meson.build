@@ -1,4 +1,13 @@
 unit_tests += [
+  'identifier_test',
+  'library_test',
 ]
 command_tests += [
+  'outputs_test',
+  'pool_test',
+  'report_test',
+  'run_test',
+  'shared_library_test',
+  'stub_test',
+  'usage_test',
 ]

@@ -1,0 +1,105 @@
+/* library_test.c - libampc through its public header. The sanitized build of this test is the check for leaks. */
+#include <pthread.h>
+
+#include "driver/ampc.h"
+#include "support/file.h"
+#include "tests/unit.h"
+
+#define DIGITS SOURCE_ROOT "/examples/digits/digits"
+
+static Bytes contents_of(const char *path) {
+    Bytes contents;
+    ck_assert(file_read(test_context(), path, &contents));
+    return contents;
+}
+
+static Ampc *load_digits(const char *cpu) {
+    Ampc *ampc = ampc_create();
+    ampc_load_file(ampc, DIGITS ".ir");
+    ampc_set_option(ampc, "weights", DIGITS ".safetensors");
+    if (cpu) ampc_set_option(ampc, "cpu", cpu);
+    return ampc;
+}
+
+static void assert_same_result(Ampc *a, Ampc *b, AmpcResult result) {
+    size_t a_size, b_size;
+    const void *a_data = ampc_result(a, result, &a_size), *b_data = ampc_result(b, result, &b_size);
+    ck_assert(a_size > 0 && a_size == b_size && memcmp(a_data, b_data, a_size) == 0);
+}
+
+START_TEST(memory_serves_as_well_as_files) {
+    Ampc *from_files = load_digits(NULL), *from_memory = ampc_create();
+    Bytes model = contents_of(DIGITS ".ir"), weights = contents_of(DIGITS ".safetensors");
+    ampc_load_memory(from_memory, "digits.ir", model.data, model.size);
+    ampc_provide_file(from_memory, "nowhere.safetensors", weights.data, weights.size);
+    ampc_set_option(from_memory, "weights", "nowhere.safetensors");
+    ck_assert_int_eq(ampc_compile(from_files), AMPC_OK);
+    ck_assert_int_eq(ampc_compile(from_memory), AMPC_OK);
+    for (AmpcResult result = AMPC_OUTPUT; result <= AMPC_SUMMARY; result++)
+        assert_same_result(from_files, from_memory, result);
+    ck_assert_contains(ampc_result(from_memory, AMPC_HEADER, NULL), "int digits_run(const float *image,");
+    ampc_destroy(from_files);
+    ampc_destroy(from_memory);
+}
+END_TEST
+
+START_TEST(a_failure_is_described_and_forgotten) {
+    static const char bad[] = "def @main(%x: Tensor[(2), float32]) {\n  nn.rulu(%x)\n}";
+    Ampc *ampc = load_digits(NULL);
+    ck_assert_int_eq(ampc_set_option(ampc, "precision", "int4"), AMPC_BAD_USAGE);
+    ck_assert_contains(ampc_diagnostic(ampc, 0)->message, "int4");
+    ck_assert_int_eq(ampc_compile(ampc), AMPC_OK);
+    ck_assert_ptr_null(ampc_diagnostic(ampc, 0));
+
+    ampc_load_memory(ampc, "bad.ir", bad, strlen(bad));
+    ck_assert_int_eq(ampc_compile(ampc), AMPC_ERROR);
+    const AmpcDiagnostic *diagnostic = ampc_diagnostic(ampc, 0);
+    ck_assert(diagnostic->severity == AMPC_SEVERITY_ERROR && diagnostic->line == 2 && diagnostic->column == 3);
+    ck_assert_contains(diagnostic->text, "bad.ir:2:3: error: ");
+    ck_assert_ptr_null(ampc_result(ampc, AMPC_OUTPUT, NULL));
+    ck_assert_ptr_null(ampc_result(ampc, AMPC_HEADER, NULL));
+    ampc_destroy(ampc);
+}
+END_TEST
+
+START_TEST(a_command_writes_its_file) {
+    Ampc *ampc = load_digits(NULL);
+    ampc_set_option(ampc, "input", SOURCE_ROOT "/examples/digits/samples.safetensors");
+    ampc_set_option(ampc, "threads", "2");
+    ampc_set_option(ampc, "output", test_path("y.npy"));
+    ck_assert_int_eq(ampc_execute(ampc, "run"), AMPC_OK);
+    Bytes written = contents_of(test_path("y.npy"));
+    ck_assert_uint_gt(written.size, sizeof(float[200][10]));
+    ck_assert_mem_eq(written.data, ampc_result(ampc, AMPC_OUTPUT, NULL), written.size);
+    ampc_destroy(ampc);
+}
+END_TEST
+
+static void *compile_on_thread(void *ampc) {
+    ampc_compile(ampc);
+    return NULL;
+}
+
+START_TEST(threads_give_the_same_bytes) {
+    static const char *const cpus[] = {"haswell", "cortex-m4", "cortex-a72", "haswell"};
+    Ampc *together[COUNT(cpus)];
+    pthread_t threads[COUNT(cpus)];
+    for (int i = 0; i < COUNT(cpus); i++)
+        ck_assert_int_eq(pthread_create(&threads[i], NULL, compile_on_thread, together[i] = load_digits(cpus[i])), 0);
+    for (int i = 0; i < COUNT(cpus); i++) {
+        pthread_join(threads[i], NULL);
+        Ampc *alone = load_digits(cpus[i]);
+        ampc_compile(alone);
+        assert_same_result(together[i], alone, AMPC_OUTPUT);
+        ampc_destroy(together[i]);
+        ampc_destroy(alone);
+    }
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, memory_serves_as_well_as_files);
+    tcase_add_test(tests, a_failure_is_described_and_forgotten);
+    tcase_add_test(tests, a_command_writes_its_file);
+    tcase_add_test(tests, threads_give_the_same_bytes);
+}

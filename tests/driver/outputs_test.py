@@ -1,0 +1,129 @@
+"""What a build system relies on: whole files or none, the same bytes every time, and a true depfile."""
+
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import time
+
+import numpy as np
+from command import AMPC, CommandTest
+from models import DENSE, DIGITS, DOUBLE
+
+
+class Outputs(CommandTest):
+    def setUp(self):
+        super().setUp()
+        self.write("net.ir", DOUBLE)
+
+    def snapshot(self, folder="."):
+        return {path.name: path.read_bytes() for path in (self.folder / folder).iterdir() if path.is_file()}
+
+    def test_streams_get_no_header_unless_asked(self):
+        self.ampc("net.ir", "-o", "/dev/null")
+        self.assertTrue((self.folder / "/dev/null").is_char_device())
+        printed = self.ampc("net.ir", "-o", "-", text=False).stdout
+        self.assertEqual(os.listdir(self.folder), ["net.ir"])
+        self.ampc("net.ir", "-o", "net.o")
+        self.assertEqual(printed, self.snapshot()["net.o"])
+        self.assertEqual(self.ampc("net.ir", "-o", "/dev/null", "--header", "-").stdout, self.read("net.h"))
+
+    def test_only_an_object_has_a_header(self):
+        for form, mark in ("asm", "net_run:"), ("llvm", "@net_run("), ("ir", "def @main"), ("amp", "def @main"):
+            self.ampc("net.ir", "--emit", form, "-o", "net.out")
+            self.assertIn(mark, self.read("net.out"))
+        self.assertEqual(set(self.snapshot()), {"net.ir", "net.out"})
+
+    def test_the_users_files_are_never_replaced(self):
+        self.write("net.h", "int mine;\n")
+        os.symlink("net.ir", self.folder / "link")
+        before = self.snapshot()
+        self.assert_refused(["net.ir", "-o", "net.o"], "not written by ampc", "--header")
+        self.assert_refused(["net.ir", "--emit", "ir", "-o", "link"], "would replace the input")
+        self.assertEqual(self.snapshot(), before)
+
+    def test_a_write_that_fails_changes_nothing(self):
+        def leave_little_room():
+            resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192))
+
+        self.ampc("net.ir", "-o", "net.o", "--depfile", "net.d")
+        before = self.snapshot()
+        again = [*DIGITS, "-o", "net.o", "--depfile", "net.d"]
+        self.assertIn("cannot write 'net.o'", self.ampc(*again, status=1, preexec_fn=leave_little_room).stderr)
+        self.assert_refused([*again, "--report", "/dev/full"], "No space left")
+        self.assert_refused([*again, "--report", "missing/net.json"], "missing/net.json")
+        self.assertEqual(self.snapshot(), before)
+
+    def signal_while_writing(self, number):
+        """Signals a build once its first temporary file exists. Returns the files before, after and without that."""
+        self.write("large.ir", DENSE.replace("(1, 4)", "(1, 2000000)").replace("(3, 4)", "(3, 2000000)"))
+        np.savez(self.folder / "large.npz", w=np.ones((3, 2000000), "f4"))
+        (self.folder / "out").mkdir()
+        large = ["large.ir", "--weights", "large.npz", "--precision", "fp32", "-o", "out/net.o"]
+        self.ampc(*large)
+        finished = self.snapshot("out")
+        self.ampc("net.ir", "-o", "out/net.o")
+        before = self.snapshot("out")
+        with subprocess.Popen([AMPC, *large], cwd=self.folder) as process:
+            while process.poll() is None and len(os.listdir(self.folder / "out")) == len(before):
+                time.sleep(0.0002)
+            process.send_signal(number)
+        return before, self.snapshot("out"), finished
+
+    def test_a_kill_leaves_each_file_whole(self):
+        before, after, finished = self.signal_while_writing(signal.SIGKILL)
+        for name in before:
+            self.assertTrue(after[name] in (before[name], finished[name]), name)
+
+    def test_an_interrupt_leaves_a_matching_pair_and_no_litter(self):
+        before, after, finished = self.signal_while_writing(signal.SIGTERM)
+        self.assertTrue(after in (before, finished), list(after))
+
+    def test_parallel_runs_do_not_disturb_each_other(self):
+        self.ampc("net.ir", "-o", "net.o")
+        alone = self.snapshot()
+        names = ["net", "net", "net", "a", "b", "c"]
+        runs = [subprocess.Popen([AMPC, "net.ir", "--name=net", "-o", f"{name}.o"], cwd=self.folder) for name in names]
+        self.assertEqual([run.wait() for run in runs], [0] * len(names))
+        want = {f"{name}{suffix}": alone[f"net{suffix}"] for name in names for suffix in (".o", ".h")}
+        self.assertEqual(self.snapshot(), {**alone, **want})
+
+    def test_the_bytes_depend_on_no_path_time_or_locale(self):
+        self.ampc(*DIGITS, "--cpu", "haswell", "-o", "net.o")
+        elsewhere = self.folder / "else where"
+        elsewhere.mkdir()
+        shutil.copy(DIGITS[0], elsewhere / "renamed.txt")
+        shutil.copy(DIGITS[2], elsewhere / "w.safetensors")
+        environment = {"LC_ALL": "tr_TR.UTF-8", "TZ": "Asia/Tokyo", "MALLOC_PERTURB_": "77"}
+        self.ampc(
+            "renamed.txt",
+            "--weights",
+            "w.safetensors",
+            "--cpu",
+            "haswell",
+            "-o",
+            elsewhere / "net.o",
+            cwd=elsewhere,
+            env=environment,
+        )
+        for name in "net.o", "net.h":
+            self.assertEqual(self.snapshot(elsewhere)[name], self.snapshot()[name])
+            self.assertNotIn(b"digits", self.snapshot()[name])
+
+    def test_make_rebuilds_when_any_file_read_changes(self):
+        model, weights, policy = "a=1 #$(b).ir", "epoch=3 c:d.npz", "e\\ f.json"
+        self.write(model, DENSE)
+        np.savez(self.folder / weights, w=np.ones((3, 4), "f4"))
+        self.write(policy, '{"version": 1}')
+        self.write("Makefile", "include net.d\nnet.o:\n\tfalse\n")
+        self.ampc(model, "--weights", weights, "--policy", policy, "-o", "net.o", "--depfile", "net.d")
+        for name in model, weights, policy:
+            self.execute("make", "--question", "net.o")
+            os.utime(self.folder / name, (0, time.time() + 100))
+            self.execute("make", "--question", "net.o", status=1)
+            os.utime(self.folder / name, (0, 1000))
+
+    def test_a_depfile_holds_no_recipe(self):
+        self.write("a;b.ir", DOUBLE)
+        self.assert_refused(["a;b.ir", "-o", "net.o", "--depfile", "net.d"], "a;b.ir")
