@@ -5,6 +5,7 @@ unit_tests += [
   'onnx_manual_test',
 ]
 command_tests += [
+  'numpy_test',
   'onnx_conformance_test',
   'onnx_test',
 ]

@@ -48,7 +48,7 @@ START_TEST(checks_a_zip_members_checksum) {
     Context *context = test_context();
     Bytes whole = sample(context, "npz/stored.npz");
     uint8_t *damaged = arena_copy(context, whole.data, whole.size), *element = damaged;
-    while (memcmp(element, &(float){5}, sizeof(float)) != 0) element++;
+    while (memcmp(element, "\0\0\xA0\x40", 4) != 0) element++; /* 5.0 */
     *element ^= 1;
     ck_assert(!tensor_file_parse(context, "w.npz", (Bytes){damaged, whole.size}, &(TensorFile){0}));
     ck_assert_contains(test_diagnostics(context), "w.npz: cannot extract 'a'");
