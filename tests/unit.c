@@ -14,7 +14,7 @@ enum { TIMEOUT_SECONDS = 300, OPEN_FOLDERS = 16 };
 static struct {
     Context *root;
     char *folder;
-} fixture; // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+} fixture;
 
 static void set_up(void) {
     fixture.root = context_create(NULL);
