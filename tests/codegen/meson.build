@@ -2,5 +2,5 @@ unit_tests += [
 ]
 command_tests += [
 ]
-unit_tests += ['target_test', 'math_test', 'vector_test']
+unit_tests += ['target_test', 'math_test', 'vector_test', 'module_test']
 unit_helpers += files('lanewise.c')
