@@ -64,30 +64,37 @@ const char *declared_shape_text(Context *context, const Type *declared) {
     return arena_format(context, "(%s)", extents_text(context, declared, ", ", "?"));
 }
 
-/* Floats may be rounded to another float type; integers must keep their values. */
-static const Tensor *convert_weight(Context *context, const Tensor *tensor, Dtype dtype) {
+bool tensor_converts_to(const Tensor *tensor, Dtype dtype) {
     Dtype stored = tensor->type.dtype;
-    if (dtype == DTYPE_NONE) dtype = stored == DTYPE_FLOAT64 ? DTYPE_FLOAT32 : stored;
-    if (dtype == stored) return tensor;
-    if (dtypes[dtype].is_float != dtypes[stored].is_float) return NULL;
-    const Tensor *converted = tensor_dense(context, tensor, dtype);
-    for (int64_t i = 0; !dtypes[dtype].is_float && i < type_elements(&tensor->type); i++)
-        if (tensor_real(converted, i) != tensor_real(tensor, i)) return NULL;
-    return converted;
+    if (dtypes[dtype].is_float != dtypes[stored].is_float) return false;
+    if (dtype == stored || dtypes[dtype].is_float) return true;
+    for (int64_t i = 0, count = type_elements(&tensor->type); i < count; i++) {
+        Scalar value = tensor_element(tensor, i);
+        bool changes_sign = value.integer < 0 && dtypes[stored].is_signed != dtypes[dtype].is_signed;
+        if (changes_sign || scalar_convert(stored, dtype, value).integer != value.integer) return false;
+    }
+    return true;
+}
+
+static bool check_weight(Context *context, const TensorFile *file, const Type *declared, Origin origin) {
+    const Tensor *stored = tensor_file_find(file, origin.id);
+    if (!stored)
+        return diagnose_error(context, origin.span, "'%s' in %s %s", origin.id, file->path,
+                              tensor_file_problem(file, origin.id));
+    if (!shape_admits(declared, &stored->type))
+        return diagnose_error(context, origin.span, "'%s' has shape %s in the model, but %s in %s", origin.id,
+                              declared_shape_text(context, declared), shape_text(context, &stored->type), file->path);
+    return declared->dtype == DTYPE_NONE || tensor_converts_to(stored, declared->dtype) ||
+           diagnose_error(context, origin.span, "'%s' is %s in the model, but holds %s values in %s", origin.id,
+                          dtypes[declared->dtype].name, dtypes[stored->type.dtype].name, file->path);
 }
 
 static Node *bind_weight(Context *context, Graph *graph, const TensorFile *file, const Type *declared, Origin origin) {
-    const Tensor *stored = tensor_file_find(file, origin.id), *tensor = NULL;
-    if (!stored)
-        diagnose_error(context, origin.span, "'%s' in %s %s", origin.id, file->path,
-                       tensor_file_problem(file, origin.id));
-    else if (!shape_admits(declared, &stored->type))
-        diagnose_error(context, origin.span, "'%s' has shape %s in the model, but %s in %s", origin.id,
-                       declared_shape_text(context, declared), shape_text(context, &stored->type), file->path);
-    else if (tensor = convert_weight(context, stored, declared->dtype), !tensor)
-        diagnose_error(context, origin.span, "'%s' is %s in the model, but holds %s values in %s", origin.id,
-                       dtypes[declared->dtype].name, dtypes[stored->type.dtype].name, file->path);
-    return tensor ? graph_constant(context, graph, tensor, origin) : NULL;
+    if (!check_weight(context, file, declared, origin)) return NULL;
+    const Tensor *tensor = tensor_file_find(file, origin.id);
+    Dtype stored = tensor->type.dtype, dtype = declared->dtype;
+    if (dtype == DTYPE_NONE) dtype = stored == DTYPE_FLOAT64 ? DTYPE_FLOAT32 : stored;
+    return graph_constant(context, graph, dtype == stored ? tensor : tensor_dense(context, tensor, dtype), origin);
 }
 
 static bool require_static(Context *context, const Type *declared, Origin origin) {
@@ -121,20 +128,24 @@ static void list_name(Text *list, const char *name, int index, int count) {
     if (index == NAMES_SHOWN) text_format(list, " and %d more", count - index);
 }
 
-static bool note_inputs(Context *context, const Graph *graph) {
+bool note_input_names(Context *context, const Graph *graph) {
     Text list = {.context = context};
     for (int i = 0; i < graph->input_count; i++) list_name(&list, graph->inputs[i]->origin.id, i, graph->input_count);
     return diagnose_note(context, NOWHERE, "the model's inputs are: %s", list.size ? list.data : "none");
 }
 
-static bool refuse_weights(Context *context, const TensorFile *file, const Graph *graph) {
+bool note_tensor_names(Context *context, const TensorFile *file) {
     Text list = {.context = context};
     for (int i = 0; i < file->count; i++) list_name(&list, file->tensors[i].name, i, file->count);
+    return diagnose_note(context, NOWHERE, "%s holds: %s", file->path, list.size ? list.data : "no tensor");
+}
+
+static bool refuse_weights(Context *context, const TensorFile *file, const Graph *graph) {
     diagnose_error(context, NOWHERE, "no tensor in %s is named like a parameter of the model", file->path);
     if (file->count == 1 && !*file->tensors[0].name)
         return diagnose_note(context, NOWHERE, "a .npy file has no names; use .npz or .safetensors");
-    diagnose_note(context, NOWHERE, "its tensors are: %s", list.size ? list.data : "none");
-    return note_inputs(context, graph);
+    note_tensor_names(context, file);
+    return note_input_names(context, graph);
 }
 
 bool bindings_check_matched(Context *context, const Bindings *bindings, const Graph *graph) {
@@ -143,7 +154,7 @@ bool bindings_check_matched(Context *context, const Bindings *bindings, const Gr
     for (int i = 0; i < bindings->shape_count; i++) {
         if (bindings->shapes[i].matched) continue;
         diagnose_error(context, NOWHERE, "--shape names '%s', which is not an input", bindings->shapes[i].name);
-        return note_inputs(context, graph);
+        return note_input_names(context, graph);
     }
     return true;
 }

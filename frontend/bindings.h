@@ -39,4 +39,12 @@ Node *bind_parameter(Context *context, Graph *graph, Bindings *bindings, Type de
 /* After the last parameter: refuses a file or a shape that matched nothing. */
 bool bindings_check_matched(Context *context, const Bindings *bindings, const Graph *graph);
 
+/* Whether a user's tensor may stand for one of that dtype: floats may be rounded, but integers must keep their values.
+ */
+bool tensor_converts_to(const Tensor *tensor, Dtype dtype);
+
+/* Notes that show the first few names, for when none matched. Both return false. */
+bool note_input_names(Context *context, const Graph *graph);
+bool note_tensor_names(Context *context, const TensorFile *file);
+
 #endif
