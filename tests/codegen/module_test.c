@@ -15,8 +15,8 @@ static const char *text_of(Emitter *emitter, Compiled compiled) {
     return arena_string(emitter->context, (const char *)compiled.code.data, compiled.code.size);
 }
 
-static const char *const cpus[] = {"x86-64",     "sapphirerapids", "neoverse-n2", "cortex-m0", "cortex-m4",
-                                   "cortex-m55", "rv32i",          "rv32imafc",   "rv64gcv"};
+static const char *const cpus[] = {"x86-64",     "sapphirerapids",   "neoverse-n2", "cortex-m0", "cortex-m4",
+                                   "cortex-m55", "cortex-m55+nomve", "rv32i",       "rv32imafc", "rv64gcv"};
 
 /* module_finish fails if the code would call anything but libgcc's arithmetic. */
 START_TEST(no_operation_needs_a_library) {
