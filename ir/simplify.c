@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "ir/operator.h"
+#include "ir/operators/rules.h"
 
 static bool is_call_of(const Node *node, const char *name) {
     return node->kind == NODE_CALL && strcmp(node->op->name, name) == 0;
@@ -35,6 +35,8 @@ static Literal joined_padding(Context *context, const Node *convolution, const N
             if (spatial) padding[(spatial - spatial_axes) + (ptrdiff_t)side * spatial_rank] += width;
         }
     }
+    for (int i = 0; i < 2 * spatial_rank; i++)
+        if (padding[i] > MAX_STEP) return LITERAL(NONE);
     return literal_integers(context, padding, 2 * spatial_rank);
 }
 

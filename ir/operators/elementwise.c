@@ -38,6 +38,10 @@ static bool type_test(Context *context, Node *node) {
     return check_one_dtype(context, node, ANY_DTYPE) && type_broadcast(context, node, DTYPE_BOOL);
 }
 
+static bool type_float_test(Context *context, Node *node) {
+    return check_dtype(context, node, 0, FLOATS) && type_test(context, node);
+}
+
 static bool type_where(Context *context, Node *node) {
     return check_same_dtype(context, node, 1, 2) && type_broadcast(context, node, operand_type(node, 1)->dtype);
 }
@@ -69,6 +73,34 @@ static Primitive *lower_logarithm(Builder *builder, const Node *node, Primitive 
 static Primitive *lower_rsqrt(Builder *builder, const Node *node, Primitive *const *operands) {
     (void)node;
     return reciprocal_root(builder, operands[0]);
+}
+
+static Primitive *lower_tan(Builder *builder, const Node *node, Primitive *const *operands) {
+    (void)node;
+    Primitive *sine = build_unary(builder, SCALAR_SIN, operands[0]);
+    return build_binary(builder, SCALAR_DIVIDE, sine, build_unary(builder, SCALAR_COS, operands[0]));
+}
+
+static Primitive *lower_cosh(Builder *builder, const Node *node, Primitive *const *operands) {
+    (void)node;
+    Primitive *power = build_unary(builder, SCALAR_EXP, operands[0]);
+    Primitive *sum = build_binary(builder, SCALAR_ADD, power, number_with(builder, SCALAR_DIVIDE, 1, power));
+    return with_number(builder, SCALAR_MULTIPLY, sum, 0.5);
+}
+
+/* A difference of exponentials would cancel near zero. */
+static Primitive *lower_sinh(Builder *builder, const Node *node, Primitive *const *operands) {
+    Primitive *ratio = build_unary(builder, SCALAR_TANH, operands[0]);
+    return build_binary(builder, SCALAR_MULTIPLY, ratio, lower_cosh(builder, node, operands));
+}
+
+static Primitive *lower_is_nan(Builder *builder, const Node *node, Primitive *const *operands) {
+    (void)node;
+    return build_binary(builder, SCALAR_NOT_EQUAL, operands[0], operands[0]);
+}
+
+static Primitive *lower_against_infinity(Builder *builder, const Node *node, Primitive *const *operands) {
+    return with_number(builder, node->op->variant, build_unary(builder, SCALAR_ABSOLUTE, operands[0]), INFINITY);
 }
 
 static Primitive *lower_to_whole(Builder *builder, const Node *node, Primitive *const *operands) {
@@ -148,7 +180,10 @@ const Operator elementwise_operators[] = {
     {"rsqrt", ROW(1, NULL, NEVER, type_floats, lower_rsqrt)},
     {"sin", ROW(1, NULL, NEVER, type_floats, lower_unary), .variant = SCALAR_SIN},
     {"cos", ROW(1, NULL, NEVER, type_floats, lower_unary), .variant = SCALAR_COS},
+    {"tan", ROW(1, NULL, NEVER, type_floats, lower_tan)},
     {"atan", ROW(1, NULL, NEVER, type_floats, lower_unary), .variant = SCALAR_ATAN},
+    {"sinh", ROW(1, NULL, NEVER, type_floats, lower_sinh)},
+    {"cosh", ROW(1, NULL, NEVER, type_floats, lower_cosh)},
     {"tanh", ROW(1, NULL, FOLLOW, type_floats, lower_unary), .variant = SCALAR_TANH},
     {"erf", ROW(1, NULL, NEVER, type_floats, lower_unary), .variant = SCALAR_ERF},
     {"sigmoid", ROW(1, NULL, FOLLOW, type_floats, lower_unary), .variant = SCALAR_SIGMOID},
@@ -178,6 +213,9 @@ const Operator elementwise_operators[] = {
     {"less_equal", ROW(2, NULL, FOLLOW, type_test, lower_binary), .variant = SCALAR_LESS_EQUAL},
     {"greater", ROW(2, NULL, FOLLOW, type_test, lower_swapped), .variant = SCALAR_LESS},
     {"greater_equal", ROW(2, NULL, FOLLOW, type_test, lower_swapped), .variant = SCALAR_LESS_EQUAL},
+    {"isnan", ROW(1, NULL, FOLLOW, type_float_test, lower_is_nan)},
+    {"isinf", ROW(1, NULL, FOLLOW, type_float_test, lower_against_infinity), .variant = SCALAR_EQUAL},
+    {"isfinite", ROW(1, NULL, FOLLOW, type_float_test, lower_against_infinity), .variant = SCALAR_LESS},
     {"logical_and", ROW(2, NULL, NEVER, type_bools, lower_logic), .variant = SCALAR_AND},
     {"logical_or", ROW(2, NULL, NEVER, type_bools, lower_logic), .variant = SCALAR_OR},
     {"logical_xor", ROW(2, NULL, NEVER, type_bools, lower_binary), .variant = SCALAR_NOT_EQUAL},

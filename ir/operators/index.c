@@ -130,6 +130,18 @@ static Primitive *row_numbers(Builder *builder, Primitive *const *operands) {
     return build_reshape(builder, row, SHAPE(count));
 }
 
+static bool type_gather_nd(Context *context, Node *node) {
+    if (attribute_integer(node, "batch_dims") != 0)
+        return refuse_call(context, node, "%s is not supported; give the batch's positions as a first coordinate",
+                           attribute_text(context, node, "batch_dims"));
+    return read_coordinates(context, node, &node->type);
+}
+
+static Primitive *lower_gather_nd(Builder *builder, const Node *node, Primitive *const *operands) {
+    Primitive *x = as_rows(builder, operands);
+    return reshape_to(builder, take_along(builder, x, 0, row_numbers(builder, operands)), &node->type);
+}
+
 static bool check_updates(Context *context, Node *node, const char *mode_name, const Type *wanted) {
     int mode = 0;
     if (!check_same_dtype(context, node, DATA, UPDATES) || !read_choice(context, node, mode_name, scatter_modes, &mode))
@@ -191,11 +203,45 @@ static Primitive *lower_trilu(Builder *builder, const Node *node, Primitive *con
     return select_or_number(builder, is_kept, operands[DATA], 0);
 }
 
+enum { HOT_INDICES, ON_VALUE, OFF_VALUE }; /* the operands of one_hot */
+
+static bool type_one_hot(Context *context, Node *node) {
+    const Type *indices = operand_type(node, HOT_INDICES);
+    int axis = 0;
+    int64_t depth = 0;
+    if (!check_dtype(context, node, HOT_INDICES, INTEGERS) || !check_scalar(context, node, ON_VALUE) ||
+        !check_scalar(context, node, OFF_VALUE) || !check_given(context, node, "dtype") ||
+        !read_axis(context, node, indices->rank + 1, &axis) ||
+        !read_integer(context, node, "depth", (Bounds){1, INT32_MAX}, &depth))
+        return false;
+    node->type = type_make(attribute_dtype(node, "dtype", DTYPE_NONE), axis, indices->shape);
+    node->type.shape[node->type.rank++] = depth;
+    append_extents(&node->type, indices, axis, indices->rank);
+    return true;
+}
+
+static Primitive *lower_one_hot(Builder *builder, const Node *node, Primitive *const *operands) {
+    Type flat = node->type;
+    int axis = node_axis(node, flat.rank);
+    flat.shape[axis] = 1;
+    Primitive *index = as_signed_index(builder, reshape_to(builder, operands[HOT_INDICES], &flat));
+    Primitive *places = build_convert(builder, build_iota(builder, node->type.shape[axis]), index->type.dtype);
+    Primitive *is_hot = build_binary(builder, SCALAR_EQUAL, index, along_axis(builder, places, axis, flat.rank));
+    Primitive *on = as_scalar(builder, operands[ON_VALUE], dtype_widened(flat.dtype));
+    return build_select(builder, is_hot, on, as_scalar(builder, operands[OFF_VALUE], dtype_widened(flat.dtype)));
+}
+
 static const AttributeDefinition take_attributes[] = {{"batch_dims", ATTRIBUTE_INTEGER, INTEGER(0)},
                                                       {"axis", ATTRIBUTE_INTEGER},
                                                       {"mode", ATTRIBUTE_STRING, STRING("clip")},
                                                       {0}};
 static const AttributeDefinition gather_attributes[] = {{"axis", ATTRIBUTE_INTEGER}, {0}};
+static const AttributeDefinition gather_nd_attributes[] = {
+    {"batch_dims", ATTRIBUTE_INTEGER, INTEGER(0)}, {"index_rank", ATTRIBUTE_INTEGER}, {0}};
+static const AttributeDefinition one_hot_attributes[] = {{"depth", ATTRIBUTE_INTEGER, INTEGER(1)},
+                                                         {"axis", ATTRIBUTE_INTEGER, INTEGER(-1)},
+                                                         {"dtype", ATTRIBUTE_DTYPE, STRING("")},
+                                                         {0}};
 static const AttributeDefinition elements_attributes[] = {
     {"axis", ATTRIBUTE_INTEGER, INTEGER(0)}, {"reduction", ATTRIBUTE_STRING, STRING("update")}, {0}};
 static const AttributeDefinition nd_attributes[] = {{"mode", ATTRIBUTE_STRING, STRING("update")}, {0}};
@@ -204,6 +250,8 @@ static const AttributeDefinition trilu_attributes[] = {{"upper", ATTRIBUTE_BOOL,
 const Operator index_operators[] = {
     {"take", MOVER(2, take_attributes, type_take, lower_take)},
     {"gather", MOVER(2, gather_attributes, type_gather, lower_gather)},
+    {"gather_nd", MOVER(2, gather_nd_attributes, type_gather_nd, lower_gather_nd)},
+    {"one_hot", ROW(3, one_hot_attributes, NEVER, type_one_hot, lower_one_hot)},
     {"scatter_elements", ROW(3, elements_attributes, FOLLOW, type_scatter_elements, lower_scatter_elements),
      .attribute_class = "relay.attrs.ScatterElementsAttrs"},
     {"scatter_nd", ROW(3, nd_attributes, FOLLOW, type_scatter_nd, lower_scatter_nd),

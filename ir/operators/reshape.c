@@ -168,5 +168,6 @@ const Operator reshape_operators[] = {
     {"squeeze", MOVER(1, squeeze_attributes, type_squeeze, lower_reshape)},
     {"expand_dims", MOVER(1, expand_attributes, type_expand_dims, lower_reshape)},
     {"copy", MOVER(1, NULL, type_unchanged, lower_reshape)},
+    {"annotation.stop_fusion", MOVER(1, NULL, type_unchanged, lower_reshape)},
     {0},
 };

@@ -4,6 +4,7 @@
 #include "ir/operators/spatial.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { NEAREST, LINEAR, CUBIC };
 enum { HALF_PIXEL, PYTORCH_HALF_PIXEL, ASYMMETRIC, HALF_PIXEL_FOR_NEAREST, ALIGN_CORNERS };
@@ -25,6 +26,8 @@ static bool read_resize(Context *context, const Node *node, Resize *plan) {
                                               "tf_half_pixel_for_nn", "align_corners",      NULL};
     static const char *const roundings[] = {"",     "round", "round_prefer_floor", "round_prefer_ceil", "floor",
                                             "ceil", NULL};
+    if (strcmp(attribute_string(node, "coordinate_transformation_mode"), "tf_crop_and_resize") == 0)
+        return refuse_call(context, node, "tf_crop_and_resize is not supported; crop with strided_slice, then resize");
     if (!read_image(context, node, "layout", node->op->variant, &plan->image)) return false;
     plan->result = plan->image.type;
     plan->result.dtype = attribute_dtype(node, "out_dtype", plan->result.dtype);

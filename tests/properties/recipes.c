@@ -37,7 +37,7 @@ static const Recipe layers[] = {
 };
 
 static const Recipe others[] = {
-    {SMOOTH, "{exp|sin|cos|atan|erf|fast_exp|fast_tanh|fast_erf}($x)"},
+    {SMOOTH, "{exp|sin|cos|tan|sinh|cosh|atan|erf|fast_exp|fast_tanh|fast_erf}($x)"},
     {SMOOTH, "{log|log2|log10|sqrt|rsqrt}(add(abs($x), $1))"},
     {SMOOTH, "power(add(abs($x), $1), {$y|cast_like({2|3|0.5|-1|1.5}f, $x)})"},
     {SMOOTH, "divide($x, add(abs($y), $1))"},
@@ -46,7 +46,7 @@ static const Recipe others[] = {
     {STEPS, "{floor|ceil|trunc|round|sign}($x)"},
     {STEPS, "{mod|floor_mod|floor_divide}($x, {$y|cast_like({2|-3}, $x)})"},
     {STEPS, "{equal|not_equal|less|less_equal|greater|greater_equal}($x, $y)"},
-    {STEPS, "{logical_{and|or|xor}($x, $y)|logical_not($x)|{any|all}($x, $R)}"},
+    {STEPS, "{logical_{and|or|xor}(isfinite($x), $c)|logical_not(less($x, $y))|{any|all}(not_equal($x, $y), $R)}"},
     {SELECTS, "where($c, {$x, $y|$y, $x})"},
     {SELECTS, "cast($x, dtype=\"{float32|float32|bfloat16|float16}\")"},
     {STEPS, "cast($x, dtype=\"{bool|int8|int16|int32|int64|uint8|uint16|uint32|uint64}\")"},
@@ -81,7 +81,7 @@ static const Recipe others[] = {
     {SELECTS, "nn.{depth_to_space|space_to_depth}($x, block_size=2, layout=\"$L\", mode=\"{DCR|CRD}\")"},
     {SELECTS, "trilu($x, {0|1|-2}, upper=$b)"},
     {SELECTS, "take($x, {$i|$i|1}, axis={$a|$a|None}, mode=\"{clip|wrap|fast}\")"},
-    {SELECTS, "gather($x, $I, axis=$a)"},
+    {SELECTS, "{gather($x, $I, axis=$a)|gather_nd($x, $N)|one_hot($i, 1f, 0f, depth=$l, $d)}"},
     {SUMS, "scatter_elements($x, $I, $s, axis=$a, reduction=\"{update|add|min|max}\")"},
     {SUMS, "scatter_nd($x, $N, $s, mode=\"{update|add|max}\")"},
     {SUMS,
