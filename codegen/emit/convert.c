@@ -73,29 +73,30 @@ static Value narrow_float16_in_software(Emitter *emitter, Value x) {
     return resize(emitter, bit_or(emitter, half, sign), 16);
 }
 
-/* Cortex-M converts either half of a 32-bit lane in place. LLVM, left to itself, goes through an integer register, and
- * on Helium can crash, so it is told the instructions. */
-enum { HELIUM_LANES = 4 };
-
-static Value widen_on_helium(Emitter *emitter, Value words, bool top) {
-    Value padded = take_lanes(emitter, words, 0, 1, HELIUM_LANES);
-    Value arguments[] = {LLVMBuildBitCast(emitter->builder, padded, halves_type(emitter, 2 * HELIUM_LANES), ""),
-                         LLVMConstInt(element_type(words), top, false)};
-    Value wide = call_intrinsic(emitter, "llvm.arm.mve.vcvt.widen", NULL, 0, arguments, COUNT(arguments));
-    return take_lanes(emitter, wide, 0, 1, width_of(words));
+static Value widen(Emitter *emitter, Dtype dtype, Value stored) {
+    if (dtype == DTYPE_BFLOAT16) return from_bits(emitter, shift_left(emitter, resize(emitter, stored, 32), 16));
+    if (!emitter->target->converts_float16) return widen_float16_in_software(emitter, resize(emitter, stored, 32));
+    Value half = LLVMBuildBitCast(emitter->builder, stored, halves_type(emitter, width_of(stored)), "");
+    Value wide = LLVMBuildFPExt(emitter->builder, half, floats_like(emitter, stored), "");
+    /* LLVM would move what follows into float16. On a microcontroller that can crash it, or need a missing helper. */
+    return emitter->target->pointer_bytes == 4 ? opaque(emitter, wide) : wide;
 }
 
-static Value narrow_on_helium(Emitter *emitter, Value x) {
-    Value padded = take_lanes(emitter, x, 0, 1, HELIUM_LANES);
-    Value arguments[] = {LLVMGetUndef(halves_type(emitter, 2 * HELIUM_LANES)), padded,
-                         LLVMConstNull(LLVMInt32TypeInContext(emitter->llvm))};
-    Value halves = call_intrinsic(emitter, "llvm.arm.mve.vcvt.narrow", NULL, 0, arguments, COUNT(arguments));
-    Value words = LLVMBuildBitCast(emitter->builder, halves, integers_like(emitter, 32, padded), "");
-    return resize(emitter, take_lanes(emitter, words, 0, 1, width_of(x)), 16);
+static Value narrow(Emitter *emitter, Dtype dtype, Value x) {
+    if (dtype == DTYPE_BFLOAT16) return resize(emitter, shift_right(emitter, round_to_bfloat16(emitter, x), 16), 16);
+    if (!emitter->target->converts_float16) return narrow_float16_in_software(emitter, x);
+    Value half = LLVMBuildFPTrunc(emitter->builder, x, halves_type(emitter, width_of(x)), "");
+    return LLVMBuildBitCast(emitter->builder, half, integers_like(emitter, 16, x), "");
 }
 
-static Value widen_on_vfp(Emitter *emitter, Value bits, bool top) {
-    Value word = from_bits(emitter, bits);
+/* Left to itself, LLVM moves each half through an integer register. */
+static Value widen_half_on_cortex_m(Emitter *emitter, Value words, bool top) {
+    if (width_of(words) == 4) {
+        Value halves = LLVMBuildBitCast(emitter->builder, words, halves_type(emitter, 8), "");
+        Value arguments[] = {halves, LLVMConstInt(element_type(words), top, false)};
+        return call_intrinsic(emitter, "llvm.arm.mve.vcvt.widen", NULL, 0, arguments, COUNT(arguments));
+    }
+    Value word = from_bits(emitter, words);
     LLVMTypeRef real = LLVMTypeOf(word), type = LLVMFunctionType(real, &real, 1, false);
     const char *text = top ? "vcvtt.f32.f16 $0, $1" : "vcvtb.f32.f16 $0, $1", *registers = "=t,t";
     Value code = LLVMGetInlineAsm(type, text, strlen(text), registers, strlen(registers), false, false,
@@ -107,45 +108,18 @@ static Value widen_on_vfp(Emitter *emitter, Value bits, bool top) {
     return call;
 }
 
-typedef enum { FLOAT16_IN_SOFTWARE, FLOAT16_ON_HELIUM, FLOAT16_BY_LLVM } Float16Means;
-
-static Float16Means float16_means(const Emitter *emitter, Value x) {
-    if (!emitter->target->converts_float16) return FLOAT16_IN_SOFTWARE;
-    if (!emitter->target->has_helium || width_of(x) == 1) return FLOAT16_BY_LLVM;
-    return width_of(x) <= HELIUM_LANES ? FLOAT16_ON_HELIUM : FLOAT16_IN_SOFTWARE;
-}
-
-static Value widen(Emitter *emitter, Dtype dtype, Value stored) {
-    if (dtype == DTYPE_BFLOAT16) return from_bits(emitter, shift_left(emitter, resize(emitter, stored, 32), 16));
-    Float16Means means = float16_means(emitter, stored);
-    if (means == FLOAT16_IN_SOFTWARE) return widen_float16_in_software(emitter, resize(emitter, stored, 32));
-    if (means == FLOAT16_ON_HELIUM) return widen_on_helium(emitter, resize(emitter, stored, 32), false);
-    Value half = LLVMBuildBitCast(emitter->builder, stored, halves_type(emitter, width_of(stored)), "");
-    return LLVMBuildFPExt(emitter->builder, half, floats_like(emitter, stored), "");
-}
-
-static Value narrow(Emitter *emitter, Dtype dtype, Value x) {
-    if (dtype == DTYPE_BFLOAT16) return resize(emitter, shift_right(emitter, round_to_bfloat16(emitter, x), 16), 16);
-    Float16Means means = float16_means(emitter, x);
-    if (means == FLOAT16_IN_SOFTWARE) return narrow_float16_in_software(emitter, x);
-    if (means == FLOAT16_ON_HELIUM) return narrow_on_helium(emitter, x);
-    Value half = LLVMBuildFPTrunc(emitter->builder, x, halves_type(emitter, width_of(x)), "");
-    return LLVMBuildBitCast(emitter->builder, half, integers_like(emitter, 16, x), "");
-}
-
-static Value widen_half(Emitter *emitter, Dtype dtype, Value words, bool top) {
-    if (dtype == DTYPE_BFLOAT16)
-        return from_bits(emitter, top ? mask(emitter, words, HIGH_HALF) : shift_left(emitter, words, 16));
-    Float16Means means = float16_means(emitter, words);
-    if (means == FLOAT16_ON_HELIUM) return widen_on_helium(emitter, words, top);
-    if (means == FLOAT16_BY_LLVM && emitter->target->architecture == ARCHITECTURE_THUMB && width_of(words) == 1)
-        return widen_on_vfp(emitter, words, top);
-    return widen(emitter, dtype, resize(emitter, shift_right(emitter, words, top ? 16 : 0), 16));
-}
-
 void widen_halves(Emitter *emitter, Dtype dtype, Value words, Value pair[2]) {
-    pair[0] = widen_half(emitter, dtype, words, false);
-    pair[1] = widen_half(emitter, dtype, words, true);
+    const Target *target = emitter->target;
+    if (dtype == DTYPE_BFLOAT16) {
+        pair[0] = from_bits(emitter, shift_left(emitter, words, 16));
+        pair[1] = from_bits(emitter, mask(emitter, words, HIGH_HALF));
+        return;
+    }
+    bool direct = target->architecture == ARCHITECTURE_THUMB && target->converts_float16 &&
+                  (width_of(words) == 1 || (width_of(words) == 4 && target->has_helium));
+    for (int i = 0; i < 2; i++)
+        pair[i] = direct ? widen_half_on_cortex_m(emitter, words, i)
+                         : widen(emitter, dtype, resize(emitter, shift_right(emitter, words, 16 * i), 16));
 }
 
 LLVMTypeRef stored_type(Emitter *emitter, Dtype dtype, int width) {
@@ -181,8 +155,7 @@ static Value saturate(Emitter *emitter, Dtype to, Value x) {
     double limit = ldexp(1, value_bits);
     Value low = number(x, is_signed ? -limit : 0), high = number(x, limit), is_above = less(emitter, low, x);
     Value fits = bit_and(emitter, is_above, less(emitter, x, high));
-    /* Or a widened float16 would be converted directly, by a helper that libgcc lacks. */
-    Value safe = opaque(emitter, v_select(emitter, fits, x, number(x, 0)));
+    Value safe = v_select(emitter, fits, x, number(x, 0));
     Value whole = LLVMBuildCast(emitter->builder, is_signed ? LLVMFPToSI : LLVMFPToUI, safe,
                                 register_type(emitter, to, width_of(x)), "");
     Value too_high = at_most(emitter, high, x);

@@ -56,10 +56,8 @@ Value math_log(Emitter *emitter, Value x) {
     return v_select(emitter, is_negative(emitter, x), number(x, NAN), result);
 }
 
-/* Opaque, as Arm's back end crashes if it gets to widen a float16 all the way. */
 static Value to_double(Emitter *emitter, Value x) {
-    LLVMTypeRef doubles = vector_type(LLVMDoubleTypeInContext(emitter->llvm), width_of(x));
-    return LLVMBuildFPExt(emitter->builder, opaque(emitter, x), doubles, "");
+    return LLVMBuildFPExt(emitter->builder, x, vector_type(LLVMDoubleTypeInContext(emitter->llvm), width_of(x)), "");
 }
 
 static Value to_float(Emitter *emitter, Value x) {
