@@ -1,0 +1,99 @@
+/* kernel.c - questions about one kernel, and the list of pointers that it is called with. */
+#include "codegen/program.h"
+
+#include "support/integer.h"
+#include "support/text.h"
+
+int group_axis(const Kernel *kernel) {
+    return kernel->window.rank;
+}
+
+int channel_axis(const Kernel *kernel) {
+    return kernel->window.rank + 1;
+}
+
+int64_t kernel_groups(const Kernel *kernel) {
+    return kernel->result.space.shape[group_axis(kernel)];
+}
+
+int64_t kernel_channels(const Kernel *kernel) {
+    return kernel->source.space.shape[channel_axis(kernel)];
+}
+
+int64_t kernel_columns(const Kernel *kernel) {
+    return kernel->result.space.shape[channel_axis(kernel)];
+}
+
+int64_t kernel_taps(const Kernel *kernel) {
+    int64_t taps = 1;
+    for (int axis = 0; axis < kernel->window.rank; axis++) taps *= kernel->window.axes[axis].taps;
+    return taps;
+}
+
+int64_t window_reach(const WindowAxis *axis, int64_t outputs) {
+    return (outputs - 1) * axis->stride + (axis->taps - 1) * axis->dilation + 1;
+}
+
+bool kernel_pads(const Kernel *kernel, int axis) {
+    const WindowAxis *window = &kernel->window.axes[axis];
+    int64_t end = window_reach(window, window->outputs) - window->before;
+    return window->before > 0 || end > kernel->source.space.shape[axis];
+}
+
+bool kernel_has_window(const Kernel *kernel) {
+    return kernel->window.rank > 0;
+}
+
+bool kernel_reduces(const Kernel *kernel, int axis) {
+    return kernel->source.space.shape[axis] != kernel->result.space.shape[axis];
+}
+
+int64_t kernel_macs(const Kernel *kernel) {
+    if (!kernel->weights.count) return 0;
+    return type_elements(&kernel->result.space) * kernel_taps(kernel) * kernel_channels(kernel);
+}
+
+Buffer *kernel_output(const Kernel *kernel) {
+    return expression_root(&kernel->result)->access.buffer;
+}
+
+const char *kernel_describe(Context *context, const Kernel *kernel) {
+    static const char *const names[KERNEL_KIND_COUNT] = {
+        [KERNEL_MAP] = "map",       [KERNEL_SCATTER] = "scatter",   [KERNEL_REDUCE] = "reduce",     [KERNEL_SCAN] = "scan",
+        [KERNEL_WINDOW] = "window", [KERNEL_CONTRACT] = "contract", [KERNEL_WINOGRAD] = "winograd",
+    };
+    Text text = {.context = context};
+    text_format(&text, "%s %s", names[kernel->kind], shape_text(context, &kernel->result.space));
+    if (kernel_has_window(kernel)) {
+        text_format(&text, " of ");
+        for (int axis = 0; axis < kernel->window.rank; axis++)
+            text_format(&text, "%lldx", (long long)kernel->window.axes[axis].taps);
+        text_format(&text, "%lld, tile %lldx%lld", (long long)kernel_channels(kernel), (long long)kernel->schedule.rows,
+                    (long long)kernel->schedule.vectors);
+    }
+    return text.data;
+}
+
+static void add_argument(Context *context, Kernel *kernel, int position, Argument argument) {
+    APPEND(context, kernel->arguments, kernel->argument_count, argument);
+    if (argument.buffer->first_kernel < 0) argument.buffer->first_kernel = position;
+    argument.buffer->last_kernel = position;
+}
+
+/* Scratch comes first, so a term in it has slot 0. */
+void list_arguments(Program *program) {
+    for (int position = 0; position < program->kernel_count; position++) {
+        Kernel *kernel = program->kernels[position];
+        if (kernel->scratch) add_argument(program->context, kernel, position, (Argument){kernel->scratch});
+        Expression *expressions[] = {&kernel->source, &kernel->weights, &kernel->result};
+        for (int i = 0; i < COUNT(expressions); i++) {
+            for (int j = 0; j < expressions[i]->count; j++) {
+                Term *term = &expressions[i]->terms[j];
+                if (!term->access.buffer || term->access.buffer == kernel->scratch) continue;
+                term->slot = kernel->argument_count;
+                add_argument(program->context, kernel, position, (Argument){term->access.buffer, expressions[i], term});
+            }
+        }
+        kernel_output(kernel)->writers++;
+    }
+}

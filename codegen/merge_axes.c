@@ -1,0 +1,64 @@
+/* merge_axes.c - give each kernel the fewest axes that its strides allow.
+ * Loops get longer, a 1x1 convolution becomes a matrix product, and more kernels turn out to be the same code. */
+#include "codegen/program.h"
+
+static void ensure_an_axis(Expression *expression) {
+    if (expression->space.rank == 0) expression_reshape(expression, &(Type){.rank = 1, .shape = {1}});
+}
+
+static void merge_map(Kernel *kernel) {
+    ensure_an_axis(&kernel->result);
+    for (int axis = kernel->result.space.rank - 2; axis >= 0; axis--) expression_merge(&kernel->result, axis);
+}
+
+static bool merge_both(Kernel *kernel, int axis) {
+    if (!expression_can_merge(&kernel->source, axis) || !expression_can_merge(&kernel->result, axis)) return false;
+    return expression_merge(&kernel->source, axis) && expression_merge(&kernel->result, axis);
+}
+
+static void merge_reduce(Kernel *kernel) {
+    ensure_an_axis(&kernel->source);
+    ensure_an_axis(&kernel->result);
+    const int64_t *shape = kernel->source.space.shape;
+    int first = kernel->kind == KERNEL_SCAN; /* the running axis stays apart */
+    for (int axis = kernel->source.space.rank - 2; axis >= first; axis--) {
+        bool alike = kernel_reduces(kernel, axis) == kernel_reduces(kernel, axis + 1);
+        if (alike || shape[axis] == 1 || shape[axis + 1] == 1) merge_both(kernel, axis);
+    }
+}
+
+static bool is_pointwise(const Kernel *kernel, int axis) {
+    return kernel->window.axes[axis].taps == 1 && kernel->window.axes[axis].before == 0 && !kernel_pads(kernel, axis);
+}
+
+static bool is_trivial(const Kernel *kernel, int axis) {
+    return is_pointwise(kernel, axis) && kernel->window.axes[axis].outputs == 1;
+}
+
+static void merge_window(Kernel *kernel) {
+    Window *window = &kernel->window;
+    for (int axis = 0; axis < window->rank; axis++) {
+        if (!is_pointwise(kernel, axis)) continue;
+        expression_slice(&kernel->source, axis, window->axes[axis].outputs, window->axes[axis].stride);
+        window->axes[axis].stride = window->axes[axis].dilation = 1;
+    }
+    for (int axis = window->rank - 2; axis >= 0; axis--) {
+        bool pointwise = is_pointwise(kernel, axis) && is_pointwise(kernel, axis + 1);
+        bool keep_next = is_trivial(kernel, axis);
+        if (!(pointwise || keep_next || is_trivial(kernel, axis + 1)) || !merge_both(kernel, axis)) continue;
+        if (kernel->weights.count) expression_merge(&kernel->weights, 2 + axis);
+        window->rank--;
+        for (int later = keep_next ? axis : axis + 1; later < window->rank; later++)
+            window->axes[later] = window->axes[later + 1];
+        window->axes[axis].outputs = kernel->result.space.shape[axis];
+    }
+}
+
+void merge_axes(Program *program) {
+    for (int i = 0; i < program->kernel_count; i++) {
+        Kernel *kernel = program->kernels[i];
+        if (kernel_has_window(kernel)) merge_window(kernel);
+        else if (kernel->source.count) merge_reduce(kernel);
+        else merge_map(kernel);
+    }
+}
