@@ -57,13 +57,17 @@ Buffer *kernel_output(const Kernel *kernel) {
     return expression_root(&kernel->result)->access.buffer;
 }
 
-const char *kernel_describe(Context *context, const Kernel *kernel) {
+const char *kernel_kind_name(const Kernel *kernel) {
     static const char *const names[KERNEL_KIND_COUNT] = {
         [KERNEL_MAP] = "map",       [KERNEL_SCATTER] = "scatter",   [KERNEL_REDUCE] = "reduce",     [KERNEL_SCAN] = "scan",
         [KERNEL_WINDOW] = "window", [KERNEL_CONTRACT] = "contract", [KERNEL_WINOGRAD] = "winograd",
     };
+    return names[kernel->kind];
+}
+
+const char *kernel_describe(Context *context, const Kernel *kernel) {
     Text text = {.context = context};
-    text_format(&text, "%s %s", names[kernel->kind], shape_text(context, &kernel->result.space));
+    text_format(&text, "%s %s", kernel_kind_name(kernel), shape_text(context, &kernel->result.space));
     if (kernel_has_window(kernel)) {
         text_format(&text, " of ");
         for (int axis = 0; axis < kernel->window.rank; axis++)
@@ -74,26 +78,30 @@ const char *kernel_describe(Context *context, const Kernel *kernel) {
     return text.data;
 }
 
-static void add_argument(Context *context, Kernel *kernel, int position, Argument argument) {
-    APPEND(context, kernel->arguments, kernel->argument_count, argument);
-    if (argument.buffer->first_kernel < 0) argument.buffer->first_kernel = position;
-    argument.buffer->last_kernel = position;
+/* Scratch comes first, so a term in it has slot 0. */
+void kernel_list_arguments(Context *context, Kernel *kernel) {
+    if (kernel->scratch) APPEND(context, kernel->arguments, kernel->argument_count, (Argument){kernel->scratch});
+    Expression *expressions[] = {&kernel->source, &kernel->weights, &kernel->result};
+    for (int i = 0; i < COUNT(expressions); i++) {
+        for (int j = 0; j < expressions[i]->count; j++) {
+            Term *term = &expressions[i]->terms[j];
+            if (!term->access.buffer || term->access.buffer == kernel->scratch) continue;
+            term->slot = kernel->argument_count;
+            Argument argument = {term->access.buffer, expressions[i], term};
+            APPEND(context, kernel->arguments, kernel->argument_count, argument);
+        }
+    }
 }
 
-/* Scratch comes first, so a term in it has slot 0. */
 void list_arguments(Program *program) {
     for (int position = 0; position < program->kernel_count; position++) {
         Kernel *kernel = program->kernels[position];
-        if (kernel->scratch) add_argument(program->context, kernel, position, (Argument){kernel->scratch});
-        Expression *expressions[] = {&kernel->source, &kernel->weights, &kernel->result};
-        for (int i = 0; i < COUNT(expressions); i++) {
-            for (int j = 0; j < expressions[i]->count; j++) {
-                Term *term = &expressions[i]->terms[j];
-                if (!term->access.buffer || term->access.buffer == kernel->scratch) continue;
-                term->slot = kernel->argument_count;
-                add_argument(program->context, kernel, position, (Argument){term->access.buffer, expressions[i], term});
-            }
-        }
+        kernel_list_arguments(program->context, kernel);
         kernel_output(kernel)->writers++;
+        for (int i = 0; i < kernel->argument_count; i++) {
+            Buffer *buffer = kernel->arguments[i].buffer;
+            if (buffer->first_kernel < 0) buffer->first_kernel = position;
+            buffer->last_kernel = position;
+        }
     }
 }

@@ -19,6 +19,11 @@ static bool merge_both(Kernel *kernel, int axis) {
 static void merge_reduce(Kernel *kernel) {
     ensure_an_axis(&kernel->source);
     ensure_an_axis(&kernel->result);
+    if (kernel->kind == KERNEL_SCAN && kernel->source.space.rank == 1) { /* its lanes need an axis of their own */
+        Type space = {.rank = 2, .shape = {kernel->source.space.shape[0], 1}};
+        expression_reshape(&kernel->source, &space);
+        expression_reshape(&kernel->result, &space);
+    }
     const int64_t *shape = kernel->source.space.shape;
     int first = kernel->kind == KERNEL_SCAN; /* the running axis stays apart */
     for (int axis = kernel->source.space.rank - 2; axis >= first; axis--) {

@@ -123,6 +123,8 @@ bool kernel_has_window(const Kernel *kernel);
 bool kernel_reduces(const Kernel *kernel, int axis);
 int64_t kernel_macs(const Kernel *kernel);
 Buffer *kernel_output(const Kernel *kernel);
+void kernel_list_arguments(Context *context, Kernel *kernel);
+const char *kernel_kind_name(const Kernel *kernel);
 const char *kernel_describe(Context *context, const Kernel *kernel);
 
 #endif

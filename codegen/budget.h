@@ -1,0 +1,12 @@
+/* budget.h - hold a build to its limits on RAM and flash. */
+#ifndef AMPC_CODEGEN_BUDGET_H
+#define AMPC_CODEGEN_BUDGET_H
+
+#include "codegen/codegen.h"
+
+int64_t ram_bytes(const Compiled *compiled);
+
+/* Says by how much a limit is missed, and what takes the room. */
+bool check_budgets(Context *context, const Compiled *compiled, const CodegenOptions *options);
+
+#endif

@@ -1,0 +1,67 @@
+/* stage.c - one pass over a block's inputs applies the maps fused into them, widens them, puts their channels
+ * innermost and surrounds them with the padding's zeros. The tiles then have neither borders nor conversions. */
+#include "codegen/kernels/stage.h"
+
+#include "codegen/tiling.h"
+#include "support/integer.h"
+
+void emit_zeros(Emitter *emitter, Value pointer, Dtype dtype, int64_t count) {
+    Value zero = v_constant(emitter, dtype_widened(dtype), (Scalar){0}, emitter->target->lanes);
+    EMIT_STRIPS(emitter, strip, count, emitter->target->lanes)
+        v_store(emitter, v_advance(emitter, pointer, dtype, strip.index), dtype, 1, lanes_within(emitter->target, strip.count, 0), zero);
+}
+
+static const Access *panel_of(const Kernel *kernel) {
+    return &expression_root(&kernel->source)->access;
+}
+
+static void clear_lines(const Frame *frame, Cursor cursor, int axis, Value begin, Value end) {
+    const Access *panel = panel_of(frame->kernel);
+    EMIT_RANGE(frame->emitter, line, begin, end, 1)
+        emit_zeros(frame->emitter, *cursor_root(cursor_move(cursor, axis, line.index)), panel->buffer->dtype, panel->strides[axis]);
+}
+
+/* Whether the last axis and the channels are one run in every buffer, which matters when channels are few. */
+static bool is_one_run(const Kernel *kernel) {
+    for (int i = 0; i < kernel->source.count; i++) {
+        const int64_t *strides = kernel->source.terms[i].access.strides;
+        if (strides[kernel->window.rank - 1] != kernel_channels(kernel) * strides[channel_axis(kernel)]) return false;
+    }
+    return kernel->schedule.block_axis < kernel->window.rank - 1;
+}
+
+static void stage_axis(const Frame *frame, Cursor cursor, const Value *origins, int axis) {
+    Emitter *emitter = frame->emitter;
+    const Kernel *kernel = frame->kernel;
+    if (axis == kernel->window.rank) {
+        cursor_run(cursor, channel_axis(kernel), kernel_channels(kernel));
+        return;
+    }
+    int64_t reach = block_reach(kernel, &kernel->schedule, axis), inputs = kernel->source.space.shape[axis];
+    Value zero = v_index(emitter, 0), end = v_index(emitter, reach), first = zero;
+    Value last = v_index_minimum(emitter, v_index_affine(emitter, origins[axis], -1, inputs), end);
+    if (kernel_pads(kernel, axis)) {
+        first = v_index_maximum(emitter, v_index_affine(emitter, origins[axis], -1, 0), zero);
+        first = v_index_minimum(emitter, first, end);
+        last = v_index_maximum(emitter, last, first);
+        clear_lines(frame, cursor, axis, zero, first);
+        clear_lines(frame, cursor, axis, last, end);
+    }
+    if (axis == kernel->window.rank - 1 && is_one_run(kernel)) {
+        int64_t before = kernel->window.axes[axis].before, pixels = minimum(inputs, reach - before);
+        cursor_run(cursor_step(cursor, axis, before), channel_axis(kernel), maximum(pixels, 0) * kernel_channels(kernel));
+        return;
+    }
+    EMIT_RANGE(emitter, line, first, last, 1) stage_axis(frame, cursor_move(cursor, axis, line.index), origins, axis + 1);
+}
+
+void emit_staging(const Frame *frame, Cursor source, const Value *origins) {
+    const Kernel *kernel = frame->kernel;
+    source = cursor_copy(source);
+    *cursor_root(source) = frame->pointers[0];
+    if (padded_channels(kernel) != kernel_channels(kernel)) {
+        Value lines = v_index(frame->emitter, block_reach(kernel, &kernel->schedule, 0));
+        clear_lines(frame, source, 0, v_index(frame->emitter, 0), lines);
+    }
+    stage_axis(frame, source, origins, 0);
+}
