@@ -21,7 +21,8 @@ static Formula open_anchor(Fusion *fusion, const Primitive *primitive, Kernel ke
 Formula fuse_reduce(Fusion *fusion, const Primitive *primitive) {
     const Primitive *operand = primitive->operands[0];
     bool scans = primitive->kind == PRIMITIVE_SCAN;
-    Kernel kernel = {.kind = scans ? KERNEL_SCAN : KERNEL_REDUCE, .combiner = scans ? COMBINE_ADD : primitive->combiner};
+    Kernel kernel = {.kind = scans ? KERNEL_SCAN : KERNEL_REDUCE,
+                     .combiner = scans ? COMBINE_ADD : primitive->combiner};
     kernel.source = expression_create(fusion->context, term_without_anchor(fusion, operand), &operand->type);
     Layout layout = layout_of_expression(&kernel.source);
     if (scans) { /* its emitter wants the running axis first */

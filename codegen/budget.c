@@ -54,16 +54,19 @@ static int busiest_step(Context *context, const Compiled *compiled) {
 static bool check_ram(Context *context, const Compiled *compiled, int64_t limit) {
     int64_t needed = ram_bytes(compiled);
     if (!limit || needed <= limit) return true;
-    diagnose_error(context, WHOLE_MODEL, "the least RAM that would do is %" PRId64 " bytes, %" PRId64 " over --max-ram %" PRId64,
-                   needed, needed - limit, limit);
-    diagnose_note(context, WHOLE_MODEL, "that is %" PRId64 " of workspace, %" PRId64 " of stack and %" PRId64 " of inputs and outputs",
+    diagnose_error(context, WHOLE_MODEL,
+                   "the least RAM that would do is %" PRId64 " bytes, %" PRId64 " over --max-ram %" PRId64, needed,
+                   needed - limit, limit);
+    diagnose_note(context, WHOLE_MODEL,
+                  "that is %" PRId64 " of workspace, %" PRId64 " of stack and %" PRId64 " of inputs and outputs",
                   compiled->workspace_bytes, compiled->stack_bytes, compiled->io_bytes);
     int step = busiest_step(context, compiled), count = 0;
     User *users = NULL;
     for (int i = 0; i < compiled->buffer_count; i++) {
         const BufferFacts *buffer = &compiled->buffers[i];
         if (buffer->first_step > step || buffer->last_step < step) continue;
-        APPEND(context, users, count, (User){buffer->node, arena_format(context, "the %s", buffer->role), buffer->bytes, i});
+        APPEND(context, users, count,
+               (User){buffer->node, arena_format(context, "the %s", buffer->role), buffer->bytes, i});
     }
     name_largest(context, users, count);
     return false;
@@ -72,14 +75,16 @@ static bool check_ram(Context *context, const Compiled *compiled, int64_t limit)
 static bool check_flash(Context *context, const Compiled *compiled, int64_t limit) {
     int64_t needed = compiled->code_bytes + compiled->weight_bytes;
     if (!limit || needed <= limit) return true;
-    diagnose_error(context, WHOLE_MODEL, "the model needs %" PRId64 " bytes of flash, %" PRId64 " over --max-flash %" PRId64, needed,
+    diagnose_error(context, WHOLE_MODEL,
+                   "the model needs %" PRId64 " bytes of flash, %" PRId64 " over --max-flash %" PRId64, needed,
                    needed - limit, limit);
-    diagnose_note(context, WHOLE_MODEL, "that is %" PRId64 " of weights and %" PRId64 " of code", compiled->weight_bytes,
-                  compiled->code_bytes);
+    diagnose_note(context, WHOLE_MODEL, "that is %" PRId64 " of weights and %" PRId64 " of code",
+                  compiled->weight_bytes, compiled->code_bytes);
     User *users = NEW_ARRAY(context, User, compiled->weight_count);
     for (int i = 0; i < compiled->weight_count; i++) {
         const WeightFacts *weights = &compiled->weights[i];
-        users[i] = (User){weights->node, arena_format(context, "%s weights", dtypes[weights->dtype].name), weights->bytes, i};
+        users[i] =
+            (User){weights->node, arena_format(context, "%s weights", dtypes[weights->dtype].name), weights->bytes, i};
     }
     name_largest(context, users, compiled->weight_count);
     return false;

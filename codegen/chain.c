@@ -50,7 +50,8 @@ static Range footprint(const Kernel *kernel, const Argument *argument, Range sla
     const Type *space = &argument->expression->space;
     if (argument->term->operands[INDEX_OPERAND] || access->strides[0] < 0) return (Range){0, access->buffer->elements};
     Range rows = rows_touched(kernel, argument->expression, slabs);
-    Range range = {access->offset + rows.low * access->strides[0], access->offset + (rows.high - 1) * access->strides[0] + 1};
+    Range range = {access->offset + rows.low * access->strides[0],
+                   access->offset + (rows.high - 1) * access->strides[0] + 1};
     for (int axis = 1; axis < space->rank; axis++)
         *(access->strides[axis] < 0 ? &range.low : &range.high) += (space->shape[axis] - 1) * access->strides[axis];
     return range;
@@ -76,7 +77,8 @@ static int64_t first_pending(const Walk *walk, int place, const Buffer *buffer) 
     Range next = {walk->done[place], walk->done[place] + 1};
     int64_t first = INT64_MAX;
     for (int i = 0; next.low < slab_count(kernel) && i < kernel->argument_count; i++)
-        if (kernel->arguments[i].buffer == buffer) first = minimum(first, footprint(kernel, &kernel->arguments[i], next).low);
+        if (kernel->arguments[i].buffer == buffer)
+            first = minimum(first, footprint(kernel, &kernel->arguments[i], next).low);
     return first;
 }
 
@@ -106,7 +108,8 @@ static void make_room(Walk *walk, Buffer *buffer, Lines *lines, int64_t end) {
         if (lines->end > start) {
             if (!lines->slide) lines->slide = slide_kernel(context, buffer, lines->capacity);
             int64_t shifts[] = {lines->start - start, 0};
-            record(walk, (Step){lines->slide, 0, (lines->end - start) / GRAIN, arena_copy(context, shifts, sizeof shifts)});
+            record(walk,
+                   (Step){lines->slide, 0, (lines->end - start) / GRAIN, arena_copy(context, shifts, sizeof shifts)});
         }
         lines->start = start;
     }
@@ -203,7 +206,8 @@ void chain_append(Program *program, Chain chain) {
         Kernel *kernel = member(&walk, place);
         Buffer *output = kernel_output(kernel);
         walk.lines[place].capacity = sizing.lines[place].capacity;
-        if (kernel->scratch && kernel->scratch != scratch && !kernel->schedule.carried) kernel->scratch->alias = scratch;
+        if (kernel->scratch && kernel->scratch != scratch && !kernel->schedule.carried)
+            kernel->scratch->alias = scratch;
         const Lines *lines = lines_of(&sizing, output);
         if (!lines) continue;
         output->bytes = lines_bytes(output, lines);

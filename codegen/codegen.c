@@ -23,13 +23,14 @@ static void describe_program(const Program *program, Compiled *compiled) {
         const Step *step = &program->steps[i];
         const Kernel *kernel = step->kernel;
         double share = (double)(step->end - step->begin) / (double)kernel->schedule.units;
-        StepFacts facts = {kernel_describe(context, kernel), kernel->node, (int64_t)(share * (double)kernel_macs(kernel)),
-                           kernel->kind == KERNEL_WINOGRAD};
+        StepFacts facts = {kernel_describe(context, kernel), kernel->node,
+                           (int64_t)(share * (double)kernel_macs(kernel)), kernel->kind == KERNEL_WINOGRAD};
         APPEND(context, compiled->steps, compiled->step_count, facts);
     }
     for (int i = 0; i < program->tenant_count; i++) {
         const Buffer *buffer = program->tenants[i];
-        BufferFacts facts = {buffer->node, buffer->role, buffer->offset, buffer->bytes, buffer->first_step, buffer->last_step};
+        BufferFacts facts = {buffer->node,  buffer->role,       buffer->offset,
+                             buffer->bytes, buffer->first_step, buffer->last_step};
         APPEND(context, compiled->buffers, compiled->buffer_count, facts);
     }
     for (int i = 0; i < program->packing_count; i++) {

@@ -82,7 +82,10 @@ static Term *bias_term(Context *context, const Kernel *kernel, const float *shif
     tensor->type.dtype = DTYPE_FLOAT32;
     for (int axis = 0; axis < kernel->window.rank; axis++) tensor->strides[axis] = 0;
     Primitive *bias = NEW(context, Primitive);
-    *bias = (Primitive){.kind = PRIMITIVE_CONSTANT, .type = tensor->type, .node = kernel->node, .constant = tensor,
+    *bias = (Primitive){.kind = PRIMITIVE_CONSTANT,
+                        .type = tensor->type,
+                        .node = kernel->node,
+                        .constant = tensor,
                         .storage = DTYPE_FLOAT32};
     return term_constant(context, bias);
 }

@@ -251,7 +251,8 @@ void fuse_kernels(Program *program) {
     Buffer **outputs = NEW_ARRAY(context, Buffer *, lowered->output_count);
     for (int i = 0; i < lowered->output_count; i++) {
         const Primitive *output = lowered->outputs[i];
-        outputs[i] = buffer_create(context, BUFFER_OUTPUT, output->type.dtype, type_elements(&output->type), output->node);
+        outputs[i] =
+            buffer_create(context, BUFFER_OUTPUT, output->type.dtype, type_elements(&output->type), output->node);
         outputs[i]->port = i;
         fusion.usages[output->index].output = outputs[i];
     }

@@ -38,7 +38,7 @@ typedef struct {
     Program *program;
     Usage *usages; /* these three go by the primitive's index */
     Formula *formulas;
-    Access *rooms;  /* of concatenations; set when the first part is placed */
+    Access *rooms;   /* of concatenations; set when the first part is placed */
     bool duplicated; /* an anchor was stored twice, so fusion must run again with its fork shared */
 } Fusion;
 

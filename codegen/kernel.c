@@ -59,8 +59,9 @@ Buffer *kernel_output(const Kernel *kernel) {
 
 const char *kernel_kind_name(const Kernel *kernel) {
     static const char *const names[KERNEL_KIND_COUNT] = {
-        [KERNEL_MAP] = "map",       [KERNEL_SCATTER] = "scatter",   [KERNEL_REDUCE] = "reduce",     [KERNEL_SCAN] = "scan",
-        [KERNEL_WINDOW] = "window", [KERNEL_CONTRACT] = "contract", [KERNEL_WINOGRAD] = "winograd",
+        [KERNEL_MAP] = "map",           [KERNEL_SCATTER] = "scatter", [KERNEL_REDUCE] = "reduce",
+        [KERNEL_SCAN] = "scan",         [KERNEL_WINDOW] = "window",   [KERNEL_CONTRACT] = "contract",
+        [KERNEL_WINOGRAD] = "winograd",
     };
     return names[kernel->kind];
 }

@@ -97,9 +97,12 @@ void place_buffers(Program *program) {
     for (int i = 0; i < count; i++) {
         const Buffer *tenant = program->tenants[i];
         int longer = i - 1;
-        while (longer >= 0 && placement.slots[longer].last <= tenant->last_step) longer = placement.slots[longer].longer;
+        while (longer >= 0 && placement.slots[longer].last <= tenant->last_step)
+            longer = placement.slots[longer].longer;
         placement.slots[i] = (Slot){.bytes = round_up(tenant->bytes, program->target->alignment),
-                                    .first = tenant->first_step, .last = tenant->last_step, .longer = longer};
+                                    .first = tenant->first_step,
+                                    .last = tenant->last_step,
+                                    .longer = longer};
     }
     program->workspace_bytes = INT64_MAX;
     for (int order = 0; order < COUNT(orders); order++) {

@@ -62,8 +62,11 @@ static void merge_window(Kernel *kernel) {
 void merge_axes(Program *program) {
     for (int i = 0; i < program->kernel_count; i++) {
         Kernel *kernel = program->kernels[i];
-        if (kernel_has_window(kernel)) merge_window(kernel);
-        else if (kernel->source.count) merge_reduce(kernel);
-        else merge_map(kernel);
+        if (kernel_has_window(kernel))
+            merge_window(kernel);
+        else if (kernel->source.count)
+            merge_reduce(kernel);
+        else
+            merge_map(kernel);
     }
 }

@@ -1,6 +1,24 @@
 sources += files(
+  'anchor.c',
+  'budget.c',
+  'chain.c',
+  'codegen.c',
+  'expression.c',
+  'fold_scales.c',
+  'fuse.c',
+  'kernel.c',
+  'layout.c',
+  'memory.c',
+  'merge_axes.c',
+  'pack.c',
+  'place.c',
+  'plan.c',
+  'schedule.c',
   'target.c',
   'target_names.c',
+  'tiling.c',
+  'tiling_winograd.c',
 )
 
 subdir('emit')
+subdir('kernels')

@@ -30,7 +30,8 @@ static Buffer *enter_packing(Packer *packer, Packing packing, const Buffer *cons
     NameEntry *entry = name_table_enter(&packer->known, key.data, key.size);
     if (entry->value) return entry->value;
 
-    Buffer *buffer = entry->value = packing.buffer = buffer_create(context, BUFFER_WEIGHTS, dtype, elements, constant->node);
+    Buffer *buffer = entry->value = packing.buffer =
+        buffer_create(context, BUFFER_WEIGHTS, dtype, elements, constant->node);
     buffer->offset = round_up(program->weight_bytes, program->target->alignment);
     program->weight_bytes = buffer->offset + buffer_bytes(buffer);
     APPEND(context, program->packings, program->packing_count, arena_copy(context, &packing, sizeof packing));
@@ -65,7 +66,8 @@ static void pack_dense(Packer *packer, Term *load, const Type *space) {
 static Tensor in_panel_order(Context *context, const Kernel *kernel) {
     Expression weights = expression_create(context, expression_root(&kernel->weights), &kernel->weights.space);
     int axes[MAX_RANK] = {kernel->kind == KERNEL_WINDOW, kernel->kind != KERNEL_WINDOW}, rank = weights.space.rank;
-    for (int axis = 2; axis < rank; axis++) axes[axis] = kernel->kind != KERNEL_WINOGRAD ? axis : axis == 2 ? rank - 1 : axis - 1;
+    for (int axis = 2; axis < rank; axis++)
+        axes[axis] = kernel->kind != KERNEL_WINOGRAD ? axis : axis == 2 ? rank - 1 : axis - 1;
     expression_transpose(&weights, axes);
     return term_tensor(expression_root(&weights), &weights.space);
 }
@@ -112,7 +114,8 @@ void pack_weights(Program *program) {
     int64_t largest_panel = 0;
     for (int i = 0; i < program->kernel_count; i++) {
         Kernel *kernel = program->kernels[i];
-        if (kernel->weights.count && term_is_constant_load(expression_root(&kernel->weights))) pack_panels(&packer, kernel);
+        if (kernel->weights.count && term_is_constant_load(expression_root(&kernel->weights)))
+            pack_panels(&packer, kernel);
         Expression *expressions[] = {&kernel->source, &kernel->result};
         for (int j = 0; j < COUNT(expressions); j++)
             for (Term *term = expressions[j]->terms; term != expressions[j]->terms + expressions[j]->count; term++)
@@ -142,7 +145,8 @@ static void write_column(const Packing *packing, int64_t group, int64_t column, 
         weights = (Tensor){{DTYPE_FLOAT32, 1, {count}}, (const uint8_t *)wide, {1}};
     }
     tensor_copy(&weights, dtype, row);
-    size_t used = (size_t)(channels * dtypes[dtype].bytes), padded = (size_t)(packing->format.channels * dtypes[dtype].bytes);
+    size_t used = (size_t)(channels * dtypes[dtype].bytes),
+           padded = (size_t)(packing->format.channels * dtypes[dtype].bytes);
     for (int64_t tap = count / channels - 1; padded > used && tap >= 0; tap--) {
         memmove(row + tap * padded, row + tap * used, used);
         memset(row + tap * padded + used, 0, padded - used);
@@ -153,7 +157,8 @@ static void write_panel(const Packing *packing, int64_t group, int64_t first, ui
     static const Dtype words[] = {[1] = DTYPE_UINT8, [2] = DTYPE_UINT16, [4] = DTYPE_UINT32, [8] = DTYPE_UINT64};
     const PanelFormat *format = &packing->format;
     int64_t used = minimum(format->panel_columns, packing->tensor.type.shape[1] - first), lanes = format->lanes;
-    int64_t columns = round_up(used, lanes), depth = packed_depth(packing), bytes = dtypes[packing->buffer->dtype].bytes;
+    int64_t columns = round_up(used, lanes), depth = packed_depth(packing),
+            bytes = dtypes[packing->buffer->dtype].bytes;
     bool interleaved = used == format->panel_columns ? format->interleaved_whole : format->interleaved_last;
     uint8_t *rows = (uint8_t *)packing->rows + depth * sizeof(int64_t);
     if (used < columns) memset(rows, 0, (size_t)(columns * depth * bytes));

@@ -9,9 +9,9 @@
 typedef struct {
     int64_t panel_columns; /* 0 for row-major order */
     int64_t lanes;
-    int64_t channels;           /* of each tap, with padding */
-    int64_t step;               /* consecutive weights of one column that lie together */
-    int64_t interleaved_whole;  /* each two vectors of a whole panel have their lanes in turns */
+    int64_t channels;          /* of each tap, with padding */
+    int64_t step;              /* consecutive weights of one column that lie together */
+    int64_t interleaved_whole; /* each two vectors of a whole panel have their lanes in turns */
     int64_t interleaved_last;
 } PanelFormat;
 

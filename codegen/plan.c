@@ -15,7 +15,7 @@ typedef struct {
     int64_t *entering; /* for each kernel, the bytes that earlier ones hold when it starts */
     int64_t *alone;    /* and the bytes in use while it runs whole */
     Measurements **measured;
-    int64_t *steps;  /* the fewest for the kernels before each */
+    int64_t *steps; /* the fewest for the kernels before each */
     Chain *endings; /* the last chain of that way */
 } Planner;
 
@@ -79,8 +79,11 @@ static void lay_out(Program *program, const Chain *chains) {
 static Planner planner_create(Program *program) {
     Context *context = program->context;
     int count = program->kernel_count;
-    Planner planner = {program, NEW_ARRAY(context, int64_t, count + 1), NEW_ARRAY(context, int64_t, count),
-                       NEW_ARRAY(context, Measurements *, count), NEW_ARRAY(context, int64_t, count + 1),
+    Planner planner = {program,
+                       NEW_ARRAY(context, int64_t, count + 1),
+                       NEW_ARRAY(context, int64_t, count),
+                       NEW_ARRAY(context, Measurements *, count),
+                       NEW_ARRAY(context, int64_t, count + 1),
                        NEW_ARRAY(context, Chain, count + 1)};
     int64_t *ending = NEW_ARRAY(context, int64_t, count);
     for (int i = 0; i < count; i++) {

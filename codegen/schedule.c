@@ -80,7 +80,8 @@ static void (*const rules[KERNEL_KIND_COUNT])(Program *, Kernel *) = {
 
 static double vector_operations(const Target *target, const Kernel *kernel) {
     double results = (double)type_elements(&kernel->result.space), operations = results * kernel->result.count;
-    if (kernel_has_window(kernel)) operations += results * (double)kernel_taps(kernel) * (double)kernel_channels(kernel);
+    if (kernel_has_window(kernel))
+        operations += results * (double)kernel_taps(kernel) * (double)kernel_channels(kernel);
     if (kernel->source.count) operations += (double)type_elements(&kernel->source.space) * kernel->source.count;
     return operations / target->lanes;
 }
@@ -95,6 +96,7 @@ void schedule_kernels(Program *program) {
         if (schedule->units == 1) schedule->workers = 1;
         schedule->scratch_bytes = round_up(schedule->scratch_bytes, program->target->alignment);
         if (kernel->scratch)
-            kernel->scratch->elements = schedule->workers * schedule->scratch_bytes / dtypes[kernel->scratch->dtype].bytes;
+            kernel->scratch->elements =
+                schedule->workers * schedule->scratch_bytes / dtypes[kernel->scratch->dtype].bytes;
     }
 }

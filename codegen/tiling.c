@@ -236,8 +236,8 @@ void tile_contraction(Program *program, Kernel *kernel) {
     Search search = {target, kernel, .saves_memory = program->thrift || !target->level2_bytes};
     search.block_bytes = block_budget(program, kernel);
     search.narrow_weights = !schedule->dot && dtype_is_narrow(weights_of(kernel)->access.buffer->dtype);
-    search.narrow_source = !schedule->dot && !schedule->staged &&
-                           dtype_is_narrow(expression_root(&kernel->source)->access.buffer->dtype);
+    search.narrow_source =
+        !schedule->dot && !schedule->staged && dtype_is_narrow(expression_root(&kernel->source)->access.buffer->dtype);
     schedule->block_axis = choose_block_axis(kernel, search.block_bytes);
 
     Schedule trial = *schedule;

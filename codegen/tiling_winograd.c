@@ -25,7 +25,8 @@ static bool is_allowed(const Program *program) {
 static bool has_the_shape(const Target *target, const Kernel *kernel, int64_t columns) {
     const Window *window = &kernel->window;
     if (window->rank < 2 || window->rank > 3 || kernel_taps(kernel) != 9) return false;
-    if (!is_three_taps(&window->axes[window->rank - 2]) || !is_three_taps(&window->axes[window->rank - 1])) return false;
+    if (!is_three_taps(&window->axes[window->rank - 2]) || !is_three_taps(&window->axes[window->rank - 1]))
+        return false;
     if (window->rank == 3 && kernel_pads(kernel, 0)) return false;
     const Term *source = expression_root(&kernel->source);
     return kernel->dtype == DTYPE_FLOAT32 && kernel_groups(kernel) == 1 && term_is_plain_load(source) &&

@@ -86,6 +86,10 @@ void v_store_pointer(Emitter *emitter, Value array, int index, Value pointer) {
     LLVMBuildStore(emitter->builder, pointer, address);
 }
 
+Value v_null(Emitter *emitter) {
+    return LLVMConstNull(LLVMPointerTypeInContext(emitter->llvm, 0));
+}
+
 Value v_address(Emitter *emitter, Value pointer) {
     return LLVMBuildPtrToInt(emitter->builder, pointer, index_type(emitter), "");
 }

@@ -30,8 +30,9 @@ Value v_offset(Emitter *emitter, Value pointer, Dtype dtype, int64_t elements);
 Value v_load_pointer(Emitter *emitter, Value array, Value index);
 void v_store_pointer(Emitter *emitter, Value array, int index, Value pointer);
 Value v_pointer_array(Emitter *emitter, int count); /* on the stack */
-Value v_address(Emitter *emitter, Value pointer);   /* as an index */
-void v_prefetch(Emitter *emitter, Value pointer);   /* for reading, into the second-level cache */
+Value v_null(Emitter *emitter);
+Value v_address(Emitter *emitter, Value pointer); /* as an index */
+void v_prefetch(Emitter *emitter, Value pointer); /* for reading, into the second-level cache */
 
 /* A variable may change in loops and branches, and ends up in a register. */
 typedef struct {

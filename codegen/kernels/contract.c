@@ -36,7 +36,8 @@ static void row_offsets(const Block *block, const int64_t *strides, Value pixel,
         if (linear) continue;
         split_index(emitter, index, extents + first, last - first + 1, coordinates);
         for (int axis = first; axis <= last; axis++)
-            offsets[row] = v_index_add(emitter, offsets[row], v_index_affine(emitter, coordinates[axis - first], strides[axis], 0));
+            offsets[row] = v_index_add(emitter, offsets[row],
+                                       v_index_affine(emitter, coordinates[axis - first], strides[axis], 0));
     }
 }
 
@@ -45,7 +46,8 @@ static void place_inputs(const Block *block, Value pixel, int rows, Value *point
     const Window *window = &block->frame->kernel->window;
     Dtype dtype = block->inputs->buffer->dtype;
     int64_t strides[MAX_WINDOW_RANK];
-    for (int axis = 0; axis < window->rank; axis++) strides[axis] = block->inputs->strides[axis] * window->axes[axis].stride;
+    for (int axis = 0; axis < window->rank; axis++)
+        strides[axis] = block->inputs->strides[axis] * window->axes[axis].stride;
     Value offsets[MAX_TILE_ROWS];
     row_offsets(block, strides, pixel, rows, offsets);
     for (int row = 0; row < rows; row++)
@@ -88,14 +90,17 @@ static void emit_rows(const Block *block, Panel panel, Value pixel, int64_t rows
     place_inputs(block, pixel, tile->rows, inputs);
     Sums sums;
     for (int vector = 0; vector < tile->vectors; vector++)
-        for (int row = 0; row < rows; row++) sums[vector][row] = v_constant(emitter, kernel->dtype, (Scalar){0}, target->lanes);
+        for (int row = 0; row < rows; row++)
+            sums[vector][row] = v_constant(emitter, kernel->dtype, (Scalar){0}, target->lanes);
     emit_tile(emitter, tile, inputs, panel.weights, sums);
 
     Cursor results[MAX_TILE_ROWS], places[MAX_TILE_ROWS];
     place_results(block, panel.result, pixel, tile->rows, results);
     for (int vector = 0; vector < tile->vectors; vector++) {
-        for (int row = 0; row < rows; row++) places[row] = cursor_step(results[row], channel_axis(kernel), vector * target->lanes);
-        cursor_finish(places, sums[vector], tile->rows, channel_axis(kernel), lanes_within(target, panel.columns, vector));
+        for (int row = 0; row < rows; row++)
+            places[row] = cursor_step(results[row], channel_axis(kernel), vector * target->lanes);
+        cursor_finish(places, sums[vector], tile->rows, channel_axis(kernel),
+                      lanes_within(target, panel.columns, vector));
     }
 }
 
@@ -104,16 +109,22 @@ static Tile describe_tile(const Block *block, int64_t columns) {
     const Access *weights = &expression_root(&kernel->weights)->access;
     int lanes = block->frame->emitter->target->lanes, vectors = (int)divide_up(columns, lanes);
     bool packed = weights->buffer->kind == BUFFER_WEIGHTS;
-    Tile tile = {.vectors = vectors, .columns = packed ? vectors * lanes : columns,
-                 .source_dtype = block->inputs->buffer->dtype, .weight_dtype = weights->buffer->dtype,
-                 .dot = kernel->schedule.dot, .pairs = packs_pairs(kernel, vectors), .unroll = kernel->schedule.unroll};
+    Tile tile = {.vectors = vectors,
+                 .columns = packed ? vectors * lanes : columns,
+                 .source_dtype = block->inputs->buffer->dtype,
+                 .weight_dtype = weights->buffer->dtype,
+                 .dot = kernel->schedule.dot,
+                 .pairs = packs_pairs(kernel, vectors),
+                 .unroll = kernel->schedule.unroll};
     int64_t row = packed ? tile.columns : 1, step = tile.dot ? 2 : 1;
     for (int axis = 0; axis < kernel->window.rank; axis++) {
         const WindowAxis *window = &kernel->window.axes[axis];
-        tile_add_depth(&tile, (DepthAxis){window->taps, block->inputs->strides[axis] * window->dilation, weights->strides[2 + axis] * row});
+        tile_add_depth(&tile, (DepthAxis){window->taps, block->inputs->strides[axis] * window->dilation,
+                                          weights->strides[2 + axis] * row});
     }
-    tile_add_depth(&tile, (DepthAxis){padded_channels(kernel) / step, block->inputs->strides[channel_axis(kernel)] * step,
-                                      weights->strides[2 + kernel->window.rank] * row * step});
+    tile_add_depth(&tile,
+                   (DepthAxis){padded_channels(kernel) / step, block->inputs->strides[channel_axis(kernel)] * step,
+                               weights->strides[2 + kernel->window.rank] * row * step});
     return tile;
 }
 
@@ -136,7 +147,7 @@ static void emit_tail(const Block *block, const Panel *panel, int64_t pixels, bo
     Emitter *emitter = block->frame->emitter;
     int64_t rows = pixels % block->frame->kernel->schedule.rows;
     if (!rows) return;
-    EMIT_IF(emitter, branch, v_index_equal(emitter, block->pixels, always ? block->pixels : v_index(emitter, pixels)))
+    EMIT_IF (emitter, branch, v_index_equal(emitter, block->pixels, always ? block->pixels : v_index(emitter, pixels)))
         emit_rows(block, *panel, v_index_affine(emitter, block->pixels, 1, -rows), rows);
 }
 
@@ -145,13 +156,14 @@ static void emit_panel(const Block *block, Value first_column, int64_t columns) 
     const Kernel *kernel = block->frame->kernel;
     const Access *weights = &expression_root(&kernel->weights)->access;
     Panel panel = {describe_tile(block, columns), columns};
-    panel.weights = v_advance(emitter, block->weights, weights->buffer->dtype, v_index_affine(emitter, first_column, weights->strides[1], 0));
+    panel.weights = v_advance(emitter, block->weights, weights->buffer->dtype,
+                              v_index_affine(emitter, first_column, weights->strides[1], 0));
     panel.result = cursor_move(block->result, channel_axis(kernel), first_column);
     prefetch_next_panel(block, &panel);
 
     int64_t rows = kernel->schedule.rows;
     Value end = v_index_affine(emitter, block->pixels, 1, 1 - rows);
-    EMIT_RANGE(emitter, pixel, v_index(emitter, 0), end, rows) emit_rows(block, panel, pixel.index, rows);
+    EMIT_RANGE (emitter, pixel, v_index(emitter, 0), end, rows) emit_rows(block, panel, pixel.index, rows);
     bool one_tail = block->full_pixels % rows == block->last_pixels % rows;
     emit_tail(block, &panel, block->full_pixels, one_tail);
     if (!one_tail) emit_tail(block, &panel, block->last_pixels, false);
@@ -165,9 +177,11 @@ static void emit_panels(const Block *block, Value part) {
     Value first = share_start(emitter, part, panels, schedule->parts);
     Value end = share_start(emitter, v_index_affine(emitter, part, 1, 1), panels, schedule->parts);
     Value stop = v_index_minimum(emitter, end, v_index(emitter, whole));
-    if (whole) EMIT_RANGE(emitter, panel, first, stop, 1) emit_panel(block, v_index_affine(emitter, panel.index, width, 0), width);
+    if (whole)
+        EMIT_RANGE (emitter, panel, first, stop, 1)
+            emit_panel(block, v_index_affine(emitter, panel.index, width, 0), width);
     if (whole == panels) return;
-    EMIT_IF(emitter, last, v_index_equal(emitter, end, v_index(emitter, panels)))
+    EMIT_IF (emitter, last, v_index_equal(emitter, end, v_index(emitter, panels)))
         emit_panel(block, v_index(emitter, whole * width), columns - whole * width);
 }
 
@@ -213,5 +227,5 @@ static void emit_unit(const Frame *frame, Value unit) {
 }
 
 void emit_contract(const Frame *frame) {
-    EMIT_RANGE(frame->emitter, unit, frame->begin, frame->end, 1) emit_unit(frame, unit.index);
+    EMIT_RANGE (frame->emitter, unit, frame->begin, frame->end, 1) emit_unit(frame, unit.index);
 }

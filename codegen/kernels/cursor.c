@@ -32,7 +32,8 @@ Cursor cursor_copy(Cursor cursor) {
 void cursor_shift(Cursor cursor, int term, Value elements) {
     const Buffer *buffer = cursor.expression->terms[term].access.buffer;
     Value *place = &cursor.places[term];
-    *place = buffer ? v_advance(cursor.emitter, *place, buffer->dtype, elements) : v_index_add(cursor.emitter, *place, elements);
+    *place = buffer ? v_advance(cursor.emitter, *place, buffer->dtype, elements)
+                    : v_index_add(cursor.emitter, *place, elements);
 }
 
 Cursor cursor_move(Cursor cursor, int axis, Value count) {
@@ -59,7 +60,11 @@ static int number_of(const Evaluation *evaluation, const Term *term) {
 static Evaluation evaluation_start(Cursor cursor, int axis, Lanes lanes, Value sum) {
     const Expression *expression = cursor.expression;
     Context *context = cursor.emitter->context;
-    Evaluation evaluation = {cursor, axis, lanes, sum, NEW_ARRAY(context, Value, expression->count),
+    Evaluation evaluation = {cursor,
+                             axis,
+                             lanes,
+                             sum,
+                             NEW_ARRAY(context, Value, expression->count),
                              NEW_ARRAY(context, bool, expression->count)};
     for (int i = 0; lanes.width > 1 && i < expression->count; i++) {
         const Term *term = &expression->terms[i];
@@ -81,7 +86,8 @@ static Value evaluate_as_vector(const Evaluation *evaluation, const Term *term) 
 static Value indexed_place(const Evaluation *evaluation, const Term *term, Value index) {
     Emitter *emitter = evaluation->cursor.emitter;
     Value elements = v_index_affine(emitter, v_index_from(emitter, index), term->index_stride, 0);
-    return v_advance(emitter, evaluation->cursor.places[number_of(evaluation, term)], term->access.buffer->dtype, elements);
+    return v_advance(emitter, evaluation->cursor.places[number_of(evaluation, term)], term->access.buffer->dtype,
+                     elements);
 }
 
 /* Of a load or store whose index, if it has one, is the same in every lane. */
@@ -111,7 +117,8 @@ static Value apply(const Evaluation *evaluation, const Term *term, bool varies) 
     Emitter *emitter = evaluation->cursor.emitter;
     Value operands[MAX_OPERANDS] = {0};
     int arity = scalar_ops[term->op].arity;
-    for (int i = 0; i < arity; i++) operands[i] = (varies ? evaluate_as_vector : evaluate)(evaluation, term->operands[i]);
+    for (int i = 0; i < arity; i++)
+        operands[i] = (varies ? evaluate_as_vector : evaluate)(evaluation, term->operands[i]);
     Dtype dtype = dtype_widened(term->operands[arity - 1]->dtype);
     if (term->op == SCALAR_CONVERT) return v_convert(emitter, dtype, term->dtype, operands[0]);
     return v_apply(emitter, term->op, dtype, operands);
@@ -123,7 +130,8 @@ static Value emit_term(const Evaluation *evaluation, const Term *term) {
     Lanes lanes = evaluation->varies[number] ? evaluation->lanes : (Lanes){1, 1};
     switch (term->kind) {
     case TERM_NUMBER: return v_constant(emitter, term->dtype, term->number, 1);
-    case TERM_IOTA: return v_iota(emitter, evaluation->cursor.places[number], term->access.strides[evaluation->axis], lanes.width);
+    case TERM_IOTA:
+        return v_iota(emitter, evaluation->cursor.places[number], term->access.strides[evaluation->axis], lanes.width);
     case TERM_LOAD: return load(evaluation, term, lanes);
     case TERM_APPLY: return apply(evaluation, term, evaluation->varies[number]);
     default: return evaluation->sum;
@@ -145,7 +153,8 @@ Value cursor_evaluate(Cursor cursor, int axis, Lanes lanes, Value sum) {
 void cursor_store(Cursor cursor, int axis, Lanes lanes, Value value) {
     Evaluation evaluation = evaluation_start(cursor, axis, lanes, NULL);
     const Term *store = expression_root(cursor.expression);
-    v_store(cursor.emitter, place_of(&evaluation, store), store->access.buffer->dtype, store->access.strides[axis], lanes, value);
+    v_store(cursor.emitter, place_of(&evaluation, store), store->access.buffer->dtype, store->access.strides[axis],
+            lanes, value);
 }
 
 void cursor_finish(const Cursor *results, Value *sums, int count, int axis, Lanes lanes) {
@@ -157,7 +166,7 @@ void cursor_run(Cursor cursor, int axis, int64_t count) {
     const Target *target = cursor.emitter->target;
     /* A short expression would spend as much on its loop as on its work. */
     int vectors = cursor.expression->count <= 2 ? 4 : 1;
-    EMIT_STRIPS(cursor.emitter, strip, count, vectors * target->lanes) {
+    EMIT_STRIPS (cursor.emitter, strip, count, vectors * target->lanes) {
         Cursor first = cursor_move(cursor, axis, strip.index);
         for (int vector = 0; vector * target->lanes < strip.count; vector++) {
             Cursor at = cursor_step(first, axis, vector * target->lanes);

@@ -34,13 +34,16 @@ static void build_table(Entry *entry) {
     for (int i = 0; i < program->step_count; i++) {
         const Step *step = &program->steps[i];
         const Kernel *kernel = step->kernel;
-        int64_t head[] = {entry->functions.of_step[i], step->begin, step->end, kernel->schedule.workers, kernel->argument_count};
+        int64_t head[] = {entry->functions.of_step[i], step->begin, step->end, kernel->schedule.workers,
+                          kernel->argument_count};
         for (int j = 0; j < ROW_POINTERS; j++) APPEND(context, words, count, head[j]);
         for (int slot = 0; slot < kernel->argument_count; slot++) {
             const Argument *argument = &kernel->arguments[slot];
-            int64_t element = (argument->term ? argument->term->access.offset : 0) - (step->shifts ? step->shifts[slot] : 0);
+            int64_t element =
+                (argument->term ? argument->term->access.offset : 0) - (step->shifts ? step->shifts[slot] : 0);
             APPEND(context, words, count, base_of(entry, argument->buffer));
-            APPEND(context, words, count, buffer_owner(argument->buffer)->offset + element * dtypes[argument->buffer->dtype].bytes);
+            APPEND(context, words, count,
+                   buffer_owner(argument->buffer)->offset + element * dtypes[argument->buffer->dtype].bytes);
         }
     }
     entry->word = DTYPE_INT32;
@@ -52,7 +55,8 @@ static void build_table(Entry *entry) {
 }
 
 static Value read_word(const Entry *entry, Value row, int field) {
-    Value word = v_load(entry->emitter, v_offset(entry->emitter, row, entry->word, field), entry->word, 1, (Lanes){1, 1});
+    Value word =
+        v_load(entry->emitter, v_offset(entry->emitter, row, entry->word, field), entry->word, 1, (Lanes){1, 1});
     return v_index_from(entry->emitter, word);
 }
 
@@ -81,8 +85,9 @@ static void emit_task(Entry *entry) {
         end = v_select(emitter, alone, end, v_index_add(emitter, begin, share_end));
         begin = v_index_add(emitter, begin, v_index_divide(emitter, before, threads));
     }
-    KernelCall call = {entry, {v_offset(emitter, job, DTYPE_UINT8, emitter->target->pointer_bytes), begin, end, worker}};
-    EMIT_IF(emitter, has_work, v_index_less(emitter, begin, end))
+    KernelCall call = {entry,
+                       {v_offset(emitter, job, DTYPE_UINT8, emitter->target->pointer_bytes), begin, end, worker}};
+    EMIT_IF (emitter, has_work, v_index_less(emitter, begin, end))
         v_switch(emitter, read_word(entry, row, ROW_FUNCTION), entry->functions.count, call_kernel, &call);
     function_return(emitter, NULL);
 }
@@ -96,11 +101,11 @@ static void run_job(const Entry *entry, Value job, Value row) {
     Value zero = v_index(emitter, 0), parallel_for = entry->takes_pool ? function_parameter(emitter, 1) : NULL;
     Value workers = emitter->options->threads > 1 ? read_word(entry, row, ROW_WORKERS) : v_index(emitter, 1);
     Value alone = v_index_equal(emitter, parallel_for ? v_address(emitter, parallel_for) : zero, zero);
-    EMIT_IF(emitter, serial, alone)
-        EMIT_RANGE(emitter, worker, zero, workers, 1)
+    EMIT_IF (emitter, serial, alone)
+        EMIT_RANGE (emitter, worker, zero, workers, 1)
             function_call(emitter, entry->task, (Value[]){job, as_int(emitter, worker.index)}, 2);
     if (!parallel_for) return;
-    EMIT_IF(emitter, pooled, v_apply(emitter, SCALAR_NOT, DTYPE_BOOL, &alone)) {
+    EMIT_IF (emitter, pooled, v_apply(emitter, SCALAR_NOT, DTYPE_BOOL, &alone)) {
         Value arguments[] = {function_parameter(emitter, 2), entry->task, job, as_int(emitter, workers)};
         function_call_pointer(emitter, parallel_for, arguments, COUNT(arguments));
     }
@@ -111,15 +116,16 @@ static void emit_walk(Entry *entry) {
     Emitter *emitter = entry->emitter;
     const Program *program = entry->program;
     int64_t most_pointers = 0;
-    for (int i = 0; i < program->step_count; i++) most_pointers = maximum(most_pointers, program->steps[i].kernel->argument_count);
+    for (int i = 0; i < program->step_count; i++)
+        most_pointers = maximum(most_pointers, program->steps[i].kernel->argument_count);
     entry->walk = function_begin(emitter, (Signature){"walk", entry->takes_pool ? "ppp" : "p"});
     Value job = v_pointer_array(emitter, 1 + (int)most_pointers);
     Variable next = v_variable(emitter, entry->table);
-    EMIT_FOR(emitter, step, program->step_count) {
+    EMIT_FOR (emitter, step, program->step_count) {
         Value row = v_get(emitter, next), count = read_word(entry, row, ROW_POINTER_COUNT);
         v_store_pointer(emitter, job, 0, row);
         v_set(emitter, next, v_offset(emitter, row, entry->word, ROW_POINTERS));
-        EMIT_RANGE(emitter, slot, v_index(emitter, 0), count, 1) {
+        EMIT_RANGE (emitter, slot, v_index(emitter, 0), count, 1) {
             Value pair = v_get(emitter, next);
             Value base = v_load_pointer(emitter, function_parameter(emitter, 0), read_word(entry, pair, 0));
             Value pointer = v_advance(emitter, base, DTYPE_UINT8, read_word(entry, pair, 1));
@@ -140,7 +146,8 @@ static void refuse_if(Emitter *emitter, Variable status, Value condition, int co
 }
 
 static void refuse_null(Emitter *emitter, Variable status, Value pointer) {
-    refuse_if(emitter, status, v_index_equal(emitter, v_address(emitter, pointer), v_index(emitter, 0)), RUN_NULL_POINTER);
+    refuse_if(emitter, status, v_index_equal(emitter, v_address(emitter, pointer), v_index(emitter, 0)),
+              RUN_NULL_POINTER);
 }
 
 static void emit_entry_point(const Entry *entry, const char *name, Form form) {
@@ -165,7 +172,7 @@ static void emit_entry_point(const Entry *entry, const char *name, Form form) {
     for (int i = pool; i < count; i++) arguments[1 + i - pool] = function_parameter(emitter, i);
     if (form == FORM_PARALLEL) refuse_null(emitter, status, arguments[1]);
     Value result = v_get(emitter, status);
-    EMIT_IF(emitter, accepted, v_index_equal(emitter, result, zero))
+    EMIT_IF (emitter, accepted, v_index_equal(emitter, result, zero))
         function_call(emitter, entry->walk, arguments, entry->takes_pool ? 3 : 1);
     function_return(emitter, as_int(emitter, result));
 }
@@ -177,7 +184,8 @@ bool emit_program(const Program *program, Compiled *compiled) {
     entry.ports = program->lowered->input_count + program->lowered->output_count;
     entry.takes_pool = options->threads || options->generic_entry;
     entry.functions = emit_functions(entry.emitter, program);
-    if (program->weight_bytes) entry.weights = module_weights(entry.emitter, program->weight_bytes, write_weights, program);
+    if (program->weight_bytes)
+        entry.weights = module_weights(entry.emitter, program->weight_bytes, write_weights, program);
     build_table(&entry);
     emit_task(&entry);
     emit_walk(&entry);

@@ -5,8 +5,9 @@
 #include "support/text.h"
 
 static void (*const emitters[KERNEL_KIND_COUNT])(const Frame *) = {
-    [KERNEL_MAP] = emit_map,       [KERNEL_SCATTER] = emit_map,       [KERNEL_REDUCE] = emit_reduce,     [KERNEL_SCAN] = emit_scan,
-    [KERNEL_WINDOW] = emit_window, [KERNEL_CONTRACT] = emit_contract, [KERNEL_WINOGRAD] = emit_winograd,
+    [KERNEL_MAP] = emit_map,           [KERNEL_SCATTER] = emit_map,   [KERNEL_REDUCE] = emit_reduce,
+    [KERNEL_SCAN] = emit_scan,         [KERNEL_WINDOW] = emit_window, [KERNEL_CONTRACT] = emit_contract,
+    [KERNEL_WINOGRAD] = emit_winograd,
 };
 
 static void add_numbers(Text *key, const int64_t *numbers, int count) {
@@ -19,8 +20,13 @@ static void add_expression(Text *key, const Expression *expression) {
     for (int i = 0; i < expression->count; i++) {
         const Term *term = &expression->terms[i];
         const Buffer *buffer = term->access.buffer;
-        int64_t facts[] = {term->kind, term->dtype, term->op, term->number.integer, term->index_stride,
-                           buffer ? buffer->dtype : term->access.offset, buffer && buffer->kind == BUFFER_WEIGHTS};
+        int64_t facts[] = {term->kind,
+                           term->dtype,
+                           term->op,
+                           term->number.integer,
+                           term->index_stride,
+                           buffer ? buffer->dtype : term->access.offset,
+                           buffer && buffer->kind == BUFFER_WEIGHTS};
         add_numbers(key, facts, COUNT(facts));
         for (int j = 0; j < MAX_OPERANDS; j++)
             add_numbers(key, (int64_t[]){term->operands[j] ? term->operands[j] - expression->terms : -1}, 1);

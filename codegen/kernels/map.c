@@ -9,7 +9,8 @@ static void emit_nest(const Frame *frame, Cursor cursor, int axis) {
     } else if (axis == space->rank - 1 && frame->kernel->kind == KERNEL_MAP) {
         cursor_run(cursor, axis, space->shape[axis]);
     } else {
-        EMIT_FOR(frame->emitter, loop, space->shape[axis]) emit_nest(frame, cursor_move(cursor, axis, loop.index), axis + 1);
+        EMIT_FOR (frame->emitter, loop, space->shape[axis])
+            emit_nest(frame, cursor_move(cursor, axis, loop.index), axis + 1);
     }
 }
 
@@ -21,9 +22,10 @@ static void emit_line(const Frame *frame, Cursor cursor) {
     Value begin = v_index_affine(emitter, frame->begin, unit, 0), end = v_index_affine(emitter, frame->end, unit, 0);
     Value whole = v_index(emitter, extent - extent % lanes);
     Value stop = v_index_minimum(emitter, end, whole);
-    EMIT_RANGE(emitter, loop, begin, stop, lanes) cursor_run(cursor_move(cursor, 0, loop.index), 0, lanes);
+    EMIT_RANGE (emitter, loop, begin, stop, lanes) cursor_run(cursor_move(cursor, 0, loop.index), 0, lanes);
     if (extent % lanes == 0) return;
-    EMIT_IF(emitter, last, v_index_less(emitter, whole, end)) cursor_run(cursor_move(cursor, 0, whole), 0, extent % lanes);
+    EMIT_IF (emitter, last, v_index_less(emitter, whole, end))
+        cursor_run(cursor_move(cursor, 0, whole), 0, extent % lanes);
 }
 
 void emit_map(const Frame *frame) {
@@ -34,6 +36,7 @@ void emit_map(const Frame *frame) {
     } else if (kernel->result.space.rank == 1) {
         emit_line(frame, cursor);
     } else {
-        EMIT_RANGE(frame->emitter, row, frame->begin, frame->end, 1) emit_nest(frame, cursor_move(cursor, 0, row.index), 1);
+        EMIT_RANGE (frame->emitter, row, frame->begin, frame->end, 1)
+            emit_nest(frame, cursor_move(cursor, 0, row.index), 1);
     }
 }

@@ -36,7 +36,8 @@ static void accumulate(const Sums *sums, Variable sum, Cursor source, Lanes lane
 static void accumulate_vectors(const Sums *sums, Cursor source, int64_t count) {
     const Target *target = sums->frame->emitter->target;
     for (int i = 0; i * target->lanes < count; i++)
-        accumulate(sums, sums->vectors[i], cursor_step(source, sums->last, i * target->lanes), lanes_within(target, count, i));
+        accumulate(sums, sums->vectors[i], cursor_step(source, sums->last, i * target->lanes),
+                   lanes_within(target, count, i));
 }
 
 static void accumulate_last_axis(const Sums *sums, Cursor source) {
@@ -46,10 +47,10 @@ static void accumulate_last_axis(const Sums *sums, Cursor source) {
         accumulate_vectors(sums, source, sums->count);
         return;
     }
-    EMIT_STRIPS(emitter, strip, sums->count, kernel->schedule.vectors * emitter->target->lanes)
+    EMIT_STRIPS (emitter, strip, sums->count, kernel->schedule.vectors * emitter->target->lanes)
         accumulate_vectors(sums, cursor_move(source, sums->last, strip.index), strip.count);
     Value first = v_index(emitter, sums->count), end = v_index(emitter, kernel->source.space.shape[sums->last]);
-    EMIT_RANGE(emitter, loop, first, end, 1)
+    EMIT_RANGE (emitter, loop, first, end, 1)
         accumulate(sums, sums->scalar, cursor_move(source, sums->last, loop.index), (Lanes){1, 1});
 }
 
@@ -58,10 +59,11 @@ static void accumulate_axes(const Sums *sums, Cursor source, int axis) {
     if (axis == sums->last) {
         accumulate_last_axis(sums, source);
     } else if (axis == 0 && frame->kernel->schedule.carried) {
-        EMIT_RANGE(frame->emitter, row, frame->begin, frame->end, 1) accumulate_axes(sums, cursor_move(source, 0, row.index), 1);
+        EMIT_RANGE (frame->emitter, row, frame->begin, frame->end, 1)
+            accumulate_axes(sums, cursor_move(source, 0, row.index), 1);
     } else {
         int64_t extent = kernel_reduces(frame->kernel, axis) ? frame->kernel->source.space.shape[axis] : 1;
-        EMIT_FOR(frame->emitter, loop, extent) accumulate_axes(sums, cursor_move(source, axis, loop.index), axis + 1);
+        EMIT_FOR (frame->emitter, loop, extent) accumulate_axes(sums, cursor_move(source, axis, loop.index), axis + 1);
     }
 }
 
@@ -83,8 +85,10 @@ static void carry(const Sums *sums, Value column, bool saving) {
     for (int i = 0; i < sums->vector_count; i++) {
         Value place = v_offset(emitter, first, dtype, i * emitter->target->lanes);
         Lanes lanes = lanes_within(emitter->target, sums->count, i);
-        if (saving) v_store(emitter, place, dtype, 1, lanes, v_get(emitter, sums->vectors[i]));
-        else v_set(emitter, sums->vectors[i], v_load(emitter, place, dtype, 1, lanes));
+        if (saving)
+            v_store(emitter, place, dtype, 1, lanes, v_get(emitter, sums->vectors[i]));
+        else
+            v_set(emitter, sums->vectors[i], v_load(emitter, place, dtype, 1, lanes));
     }
 }
 
@@ -92,14 +96,14 @@ static void reduce_across_lanes(const Frame *frame, Cursor source, Cursor result
     Emitter *emitter = frame->emitter;
     const Schedule *schedule = &frame->kernel->schedule;
     int last = frame->kernel->source.space.rank - 1;
-    EMIT_STRIPS(emitter, strip, frame->kernel->source.space.shape[last], schedule->vectors * emitter->target->lanes) {
+    EMIT_STRIPS (emitter, strip, frame->kernel->source.space.shape[last], schedule->vectors * emitter->target->lanes) {
         Sums sums = sums_start(frame, strip.count);
         Value zero = v_index(emitter, 0), units = v_index(emitter, schedule->units);
-        EMIT_IF(emitter, resumes, v_index_less(emitter, zero, schedule->carried ? frame->begin : zero))
+        EMIT_IF (emitter, resumes, v_index_less(emitter, zero, schedule->carried ? frame->begin : zero))
             carry(&sums, strip.index, false);
         accumulate_axes(&sums, cursor_move(source, last, strip.index), 0);
         if (schedule->carried) carry(&sums, strip.index, true);
-        EMIT_IF(emitter, ends, v_index_equal(emitter, units, schedule->carried ? frame->end : units))
+        EMIT_IF (emitter, ends, v_index_equal(emitter, units, schedule->carried ? frame->end : units))
             store_vectors(&sums, cursor_move(result, last, strip.index));
     }
 }
@@ -122,7 +126,8 @@ static void reduce_along_lanes(const Frame *frame, Cursor source, Cursor result)
 }
 
 /* Loops over the kept axes from `axis` on, all but the last, around `body`. */
-static void walk_kept(const Frame *frame, Cursor source, Cursor result, int axis, void (*body)(const Frame *, Cursor, Cursor)) {
+static void walk_kept(const Frame *frame, Cursor source, Cursor result, int axis,
+                      void (*body)(const Frame *, Cursor, Cursor)) {
     Emitter *emitter = frame->emitter;
     const Kernel *kernel = frame->kernel;
     if (axis >= kernel->source.space.rank - 1) {
@@ -132,7 +137,7 @@ static void walk_kept(const Frame *frame, Cursor source, Cursor result, int axis
     bool by_units = axis == 0 && !kernel->schedule.carried;
     Value begin = by_units ? frame->begin : v_index(emitter, 0);
     Value end = by_units ? frame->end : v_index(emitter, kernel->result.space.shape[axis]);
-    EMIT_RANGE(emitter, loop, begin, end, 1) {
+    EMIT_RANGE (emitter, loop, begin, end, 1) {
         Cursor moved = cursor_move(source, axis, loop.index);
         walk_kept(frame, moved, cursor_move(result, axis, loop.index), axis + 1, body);
     }
@@ -150,10 +155,10 @@ static void scan_lanes(const Frame *frame, Cursor source, Cursor result) {
     Emitter *emitter = frame->emitter;
     const Type *space = &frame->kernel->source.space;
     int last = space->rank - 1;
-    EMIT_STRIPS(emitter, strip, space->shape[last], frame->kernel->schedule.vectors * emitter->target->lanes) {
+    EMIT_STRIPS (emitter, strip, space->shape[last], frame->kernel->schedule.vectors * emitter->target->lanes) {
         Sums sums = sums_start(frame, strip.count);
         Cursor from = cursor_move(source, last, strip.index), to = cursor_move(result, last, strip.index);
-        EMIT_FOR(emitter, row, space->shape[0]) {
+        EMIT_FOR (emitter, row, space->shape[0]) {
             accumulate_vectors(&sums, cursor_move(from, 0, row.index), strip.count);
             store_vectors(&sums, cursor_move(to, 0, row.index));
         }

@@ -7,8 +7,9 @@
 
 void emit_zeros(Emitter *emitter, Value pointer, Dtype dtype, int64_t count) {
     Value zero = v_constant(emitter, dtype_widened(dtype), (Scalar){0}, emitter->target->lanes);
-    EMIT_STRIPS(emitter, strip, count, emitter->target->lanes)
-        v_store(emitter, v_advance(emitter, pointer, dtype, strip.index), dtype, 1, lanes_within(emitter->target, strip.count, 0), zero);
+    EMIT_STRIPS (emitter, strip, count, emitter->target->lanes)
+        v_store(emitter, v_advance(emitter, pointer, dtype, strip.index), dtype, 1,
+                lanes_within(emitter->target, strip.count, 0), zero);
 }
 
 static const Access *panel_of(const Kernel *kernel) {
@@ -17,8 +18,9 @@ static const Access *panel_of(const Kernel *kernel) {
 
 static void clear_lines(const Frame *frame, Cursor cursor, int axis, Value begin, Value end) {
     const Access *panel = panel_of(frame->kernel);
-    EMIT_RANGE(frame->emitter, line, begin, end, 1)
-        emit_zeros(frame->emitter, *cursor_root(cursor_move(cursor, axis, line.index)), panel->buffer->dtype, panel->strides[axis]);
+    EMIT_RANGE (frame->emitter, line, begin, end, 1)
+        emit_zeros(frame->emitter, *cursor_root(cursor_move(cursor, axis, line.index)), panel->buffer->dtype,
+                   panel->strides[axis]);
 }
 
 /* Whether the last axis and the channels are one run in every buffer, which matters when channels are few. */
@@ -49,10 +51,12 @@ static void stage_axis(const Frame *frame, Cursor cursor, const Value *origins, 
     }
     if (axis == kernel->window.rank - 1 && is_one_run(kernel)) {
         int64_t before = kernel->window.axes[axis].before, pixels = minimum(inputs, reach - before);
-        cursor_run(cursor_step(cursor, axis, before), channel_axis(kernel), maximum(pixels, 0) * kernel_channels(kernel));
+        cursor_run(cursor_step(cursor, axis, before), channel_axis(kernel),
+                   maximum(pixels, 0) * kernel_channels(kernel));
         return;
     }
-    EMIT_RANGE(emitter, line, first, last, 1) stage_axis(frame, cursor_move(cursor, axis, line.index), origins, axis + 1);
+    EMIT_RANGE (emitter, line, first, last, 1)
+        stage_axis(frame, cursor_move(cursor, axis, line.index), origins, axis + 1);
 }
 
 void emit_staging(const Frame *frame, Cursor source, const Value *origins) {

@@ -48,8 +48,10 @@ static void load_weights(Emitter *emitter, const Tile *tile, Value weights, int 
     if (tile->pairs && vector % 2) return;
     Value place = v_offset(emitter, weights, tile->weight_dtype, vector * target->lanes * (tile->dot ? 2 : 1));
     Dtype dtype = tile->dot ? DTYPE_INT32 : tile->weight_dtype;
-    if (tile->pairs) v_load_pair(emitter, place, dtype, target->lanes, &vectors[vector]);
-    else vectors[vector] = v_load(emitter, place, dtype, 1, lanes_within(target, tile->columns, vector));
+    if (tile->pairs)
+        v_load_pair(emitter, place, dtype, target->lanes, &vectors[vector]);
+    else
+        vectors[vector] = v_load(emitter, place, dtype, 1, lanes_within(target, tile->columns, vector));
 }
 
 void tile_load_weights(Emitter *emitter, const Tile *tile, Value weights, Value *vectors) {
@@ -62,12 +64,14 @@ static void emit_step(const Registers *registers, const Operands *operands) {
     const Tile *tile = registers->tile;
     Value weights[MAX_TILE_VECTORS];
     for (int row = 0; row < tile->rows; row++) {
-        Value scalar = v_load(emitter, operands->rows[row], tile->dot ? DTYPE_INT32 : tile->source_dtype, 1, (Lanes){1, 1});
+        Value scalar =
+            v_load(emitter, operands->rows[row], tile->dot ? DTYPE_INT32 : tile->source_dtype, 1, (Lanes){1, 1});
         Value input = v_splat(emitter, scalar, emitter->target->lanes);
         for (int vector = 0; vector < tile->vectors; vector++) {
             if (row == 0) load_weights(emitter, tile, operands->weights, vector, weights);
             Value sum = v_get(emitter, registers->sums[vector][row]);
-            v_set(emitter, registers->sums[vector][row], (tile->dot ? v_dot : v_multiply_add)(emitter, weights[vector], input, sum));
+            v_set(emitter, registers->sums[vector][row],
+                  (tile->dot ? v_dot : v_multiply_add)(emitter, weights[vector], input, sum));
         }
     }
 }
@@ -98,11 +102,12 @@ static void emit_depth(const Registers *registers, Operands operands, int axis) 
     const Tile *tile = registers->tile;
     const DepthAxis *depth = &tile->depth[axis];
     if (axis < tile->depth_rank - 1) {
-        EMIT_FOR(emitter, loop, depth->steps) emit_depth(registers, advanced(registers, operands, depth, loop.index), axis + 1);
+        EMIT_FOR (emitter, loop, depth->steps)
+            emit_depth(registers, advanced(registers, operands, depth, loop.index), axis + 1);
         return;
     }
     int64_t unroll = steps_per_pass(tile);
-    EMIT_RANGE(emitter, loop, v_index(emitter, 0), v_index(emitter, depth->steps), unroll) {
+    EMIT_RANGE (emitter, loop, v_index(emitter, 0), v_index(emitter, depth->steps), unroll) {
         Operands first = advanced(registers, operands, depth, loop.index);
         emit_prefetches(emitter, tile);
         for (int64_t step = 0; step < unroll; step++) {

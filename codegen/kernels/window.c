@@ -33,7 +33,8 @@ static Dtype weight_dtype(const Kernel *kernel) {
 /* The tap by which a pixel of the tile reads the input at `offset` from the tile's first; -1 if none does. */
 static int64_t tap_reading(const Line *line, int pixel, int64_t offset) {
     int64_t distance = offset - pixel * line->line.stride;
-    bool reads = distance >= 0 && distance % line->line.dilation == 0 && distance / line->line.dilation < line->line.taps;
+    bool reads =
+        distance >= 0 && distance % line->line.dilation == 0 && distance / line->line.dilation < line->line.taps;
     return reads ? distance / line->line.dilation : -1;
 }
 
@@ -53,13 +54,15 @@ static void add_line_of_taps(const Line *line, const Tile *tile, Cursor source, 
     const Kernel *kernel = line->frame->kernel;
     Value *taps = NEW_ARRAY(emitter->context, Value, line->line.taps);
     for (int64_t tap = 0; weights && tap < line->line.taps; tap++) {
-        Value place = v_offset(emitter, weights, weight_dtype(kernel), tap ? tap * tap_stride(line->frame, line->line_axis) : 0);
+        Value place =
+            v_offset(emitter, weights, weight_dtype(kernel), tap ? tap * tap_stride(line->frame, line->line_axis) : 0);
         taps[tap] = v_load(emitter, place, weight_dtype(kernel), 1, tile->lanes);
     }
     int64_t origin = tile->position * line->line.stride - line->line.before;
     for (int64_t offset = 0; offset != INT64_MAX; offset = next_offset(line, tile, offset)) {
         if (origin + offset < 0 || origin + offset >= line->inputs) continue;
-        Value input = cursor_evaluate(cursor_step(source, line->line_axis, offset), group_axis(kernel), tile->lanes, NULL);
+        Value input =
+            cursor_evaluate(cursor_step(source, line->line_axis, offset), group_axis(kernel), tile->lanes, NULL);
         for (int pixel = 0; pixel < tile->pixels; pixel++) {
             int64_t tap = tap_reading(line, pixel, offset);
             if (tap < 0) continue;
@@ -78,11 +81,13 @@ static void add_taps(const Line *line, const Tile *tile, Cursor source, Value we
         add_line_of_taps(line, tile, source, weights);
         return;
     }
-    EMIT_RANGE(emitter, tap, line->first_taps[axis], line->end_taps[axis], 1) {
-        Cursor moved = cursor_move(source, axis, v_index_affine(emitter, tap.index, kernel->window.axes[axis].dilation, 0));
+    EMIT_RANGE (emitter, tap, line->first_taps[axis], line->end_taps[axis], 1) {
+        Cursor moved =
+            cursor_move(source, axis, v_index_affine(emitter, tap.index, kernel->window.axes[axis].dilation, 0));
         Value row = weights;
         if (weights)
-            row = v_advance(emitter, weights, weight_dtype(kernel), v_index_affine(emitter, tap.index, tap_stride(line->frame, axis), 0));
+            row = v_advance(emitter, weights, weight_dtype(kernel),
+                            v_index_affine(emitter, tap.index, tap_stride(line->frame, axis), 0));
         add_taps(line, tile, moved, row, axis + 1);
     }
 }
@@ -91,11 +96,13 @@ static void emit_tile(const Line *line, Tile tile, Value position, Cursor source
     Emitter *emitter = line->frame->emitter;
     const Kernel *kernel = line->frame->kernel;
     int axis = group_axis(kernel);
-    source = cursor_move(source, line->line_axis, v_index_affine(emitter, position, line->line.stride, -line->line.before));
+    source =
+        cursor_move(source, line->line_axis, v_index_affine(emitter, position, line->line.stride, -line->line.before));
     result = cursor_move(result, line->line_axis, position);
-    EMIT_STRIPS(emitter, channels, kernel_groups(kernel), emitter->target->lanes) {
+    EMIT_STRIPS (emitter, channels, kernel_groups(kernel), emitter->target->lanes) {
         tile.lanes = lanes_within(emitter->target, channels.count, 0);
-        Value identity = v_constant(emitter, kernel->dtype, combiner_identity(kernel->combiner, kernel->dtype), tile.lanes.width);
+        Value identity =
+            v_constant(emitter, kernel->dtype, combiner_identity(kernel->combiner, kernel->dtype), tile.lanes.width);
         for (int pixel = 0; pixel < tile.pixels; pixel++) tile.sums[pixel] = v_variable(emitter, identity);
         Value weights = NULL;
         if (kernel->weights.count)
@@ -125,13 +132,14 @@ static void emit_line(const Line *line, Cursor source, Cursor result) {
         while (is_interior(line, position, pixels) && is_interior(line, end, pixels)) end += pixels;
         Tile tile = {position, (int)minimum(pixels, line->line.outputs - position)};
         Value first = v_index(emitter, position), last = v_index(emitter, end);
-        EMIT_RANGE(emitter, loop, first, last, pixels) emit_tile(line, tile, loop.index, source, result);
+        EMIT_RANGE (emitter, loop, first, last, pixels) emit_tile(line, tile, loop.index, source, result);
     }
 }
 
 /* How many taps fall short of an input that is `distance` past the first. */
 static Value taps_before(Emitter *emitter, const WindowAxis *axis, Value distance) {
-    Value rounded = v_index_affine(emitter, v_index_maximum(emitter, distance, v_index(emitter, 0)), 1, axis->dilation - 1);
+    Value rounded =
+        v_index_affine(emitter, v_index_maximum(emitter, distance, v_index(emitter, 0)), 1, axis->dilation - 1);
     return v_index_minimum(emitter, v_index_divide(emitter, rounded, axis->dilation), v_index(emitter, axis->taps));
 }
 
@@ -141,9 +149,10 @@ void emit_window(const Frame *frame) {
     int outer = (int)kernel->schedule.block_axis;
     /* Without tiles, the channel axis, which has one element, stands in for the line. */
     bool tiled = outer < kernel->window.rank;
-    Line line = {frame, tiled ? outer : channel_axis(kernel), tiled ? kernel->window.axes[outer] : (WindowAxis){1, 1, 1, 1}};
+    Line line = {frame, tiled ? outer : channel_axis(kernel),
+                 tiled ? kernel->window.axes[outer] : (WindowAxis){1, 1, 1, 1}};
     line.inputs = kernel->source.space.shape[line.line_axis];
-    EMIT_RANGE(emitter, unit, frame->begin, frame->end, 1) {
+    EMIT_RANGE (emitter, unit, frame->begin, frame->end, 1) {
         Value outputs[MAX_WINDOW_RANK];
         split_index(emitter, unit.index, kernel->result.space.shape, outer, outputs);
         Cursor source = cursor_start(frame, &kernel->source), result = cursor_start(frame, &kernel->result);

@@ -49,11 +49,13 @@ static Value at(const Block *block, Value floats, Value index, int64_t stride) {
 }
 
 static Value load(const Block *block, Value floats, int64_t offset) {
-    return v_load(block->emitter, v_offset(block->emitter, floats, DTYPE_FLOAT32, offset), DTYPE_FLOAT32, 1, block->lanes);
+    return v_load(block->emitter, v_offset(block->emitter, floats, DTYPE_FLOAT32, offset), DTYPE_FLOAT32, 1,
+                  block->lanes);
 }
 
 static void store(const Block *block, Value floats, int64_t offset, Value value) {
-    v_store(block->emitter, v_offset(block->emitter, floats, DTYPE_FLOAT32, offset), DTYPE_FLOAT32, 1, block->lanes, value);
+    v_store(block->emitter, v_offset(block->emitter, floats, DTYPE_FLOAT32, offset), DTYPE_FLOAT32, 1, block->lanes,
+            value);
 }
 
 static void transform_input_line(const Block *block, const Value *in, Value *out) {
@@ -92,7 +94,8 @@ static void locate_tile(const Block *block, Value tile, Value *outputs) {
     const Kernel *kernel = block->frame->kernel;
     int64_t extents[MAX_WINDOW_RANK];
     for (int axis = 0; axis < kernel->window.rank; axis++) extents[axis] = winograd_tiles(kernel, axis);
-    split_index(block->emitter, v_index_add(block->emitter, block->first_tile, tile), extents, kernel->window.rank, outputs);
+    split_index(block->emitter, v_index_add(block->emitter, block->first_tile, tile), extents, kernel->window.rank,
+                outputs);
     for (int axis = block->row_axis; axis <= block->column_axis; axis++)
         outputs[axis] = v_index_affine(block->emitter, outputs[axis], WINOGRAD_OUTPUTS, 0);
 }
@@ -108,7 +111,7 @@ static Value or_zeros(const Block *block, Value pointer, int axis, Value coordin
 static void transform_input_rows(const Block *block, Cursor source, const Value *origins) {
     Emitter *emitter = block->emitter;
     Dtype dtype = expression_root(source.expression)->access.buffer->dtype;
-    EMIT_FOR(emitter, row, SIDE) {
+    EMIT_FOR (emitter, row, SIDE) {
         Cursor line = cursor_move(source, block->row_axis, row.index);
         Value y = v_index_add(emitter, origins[block->row_axis], row.index), pixels[SIDE];
         for (int i = 0; i < SIDE; i++) {
@@ -117,21 +120,24 @@ static void transform_input_rows(const Block *block, Cursor source, const Value 
             pixels[i] = or_zeros(block, pixels[i], block->row_axis, y);
         }
         Value halfway = at(block, block->halfway, row.index, SIDE * block->chunk);
-        EMIT_STRIPS(emitter, channel, block->chunk, block->lanes.width) {
+        EMIT_STRIPS (emitter, channel, block->chunk, block->lanes.width) {
             Value in[SIDE], out[SIDE], to = at(block, halfway, channel.index, 1);
-            for (int i = 0; i < SIDE; i++) in[i] = v_load(emitter, v_advance(emitter, pixels[i], dtype, channel.index), dtype, 1, block->lanes);
+            for (int i = 0; i < SIDE; i++)
+                in[i] = v_load(emitter, v_advance(emitter, pixels[i], dtype, channel.index), dtype, 1, block->lanes);
             transform_input_line(block, in, out);
-            for (int i = 0; i < SIDE; i++) store(block, to, i * block->chunk, times(block, out[i], factor(block, weight_scales[i])));
+            for (int i = 0; i < SIDE; i++)
+                store(block, to, i * block->chunk, times(block, out[i], factor(block, weight_scales[i])));
         }
     }
 }
 
 static void transform_input_columns(const Block *block, Value destination) {
-    EMIT_FOR(block->emitter, column, SIDE) {
+    EMIT_FOR (block->emitter, column, SIDE) {
         Value halfway = at(block, block->halfway, column.index, block->chunk);
         Value planes = at(block, destination, column.index, block->plane);
-        EMIT_STRIPS(block->emitter, channel, block->chunk, block->lanes.width) {
-            Value in[SIDE], out[SIDE], from = at(block, halfway, channel.index, 1), to = at(block, planes, channel.index, 1);
+        EMIT_STRIPS (block->emitter, channel, block->chunk, block->lanes.width) {
+            Value in[SIDE], out[SIDE], from = at(block, halfway, channel.index, 1),
+                                       to = at(block, planes, channel.index, 1);
             for (int i = 0; i < SIDE; i++) in[i] = load(block, from, i * SIDE * block->chunk);
             transform_input_line(block, in, out);
             for (int i = 0; i < SIDE; i++) store(block, to, i * SIDE * block->plane, out[i]);
@@ -142,7 +148,7 @@ static void transform_input_columns(const Block *block, Value destination) {
 static void transform_inputs(const Block *block) {
     Emitter *emitter = block->emitter;
     const Kernel *kernel = block->frame->kernel;
-    EMIT_RANGE(emitter, tile, v_index(emitter, 0), block->tiles, 1) {
+    EMIT_RANGE (emitter, tile, v_index(emitter, 0), block->tiles, 1) {
         Value origins[MAX_WINDOW_RANK];
         locate_tile(block, tile.index, origins);
         Cursor source = cursor_start(block->frame, &kernel->source);
@@ -151,9 +157,10 @@ static void transform_inputs(const Block *block) {
             source = cursor_move(source, axis, origins[axis]);
         }
         Value inputs = at(block, block->inputs, tile.index, block->chunk);
-        EMIT_STRIPS(emitter, chunk, kernel_channels(kernel), block->chunk) {
+        EMIT_STRIPS (emitter, chunk, kernel_channels(kernel), block->chunk) {
             transform_input_rows(block, cursor_move(source, channel_axis(kernel), chunk.index), origins);
-            transform_input_columns(block, at(block, inputs, chunk.index, WINOGRAD_PLANES * block->plane / block->chunk));
+            transform_input_columns(block,
+                                    at(block, inputs, chunk.index, WINOGRAD_PLANES * block->plane / block->chunk));
         }
     }
 }
@@ -162,7 +169,8 @@ static Value weight_coefficient(const Block *block, Value row, int tap) {
     Value coefficient = factor(block, 0);
     for (int i = 0; i < SIDE; i++) {
         Value is_row = v_index_equal(block->emitter, row, v_index(block->emitter, i));
-        coefficient = v_select(block->emitter, is_row, factor(block, weight_rows[i][tap] * weight_scales[i]), coefficient);
+        coefficient =
+            v_select(block->emitter, is_row, factor(block, weight_rows[i][tap] * weight_scales[i]), coefficient);
     }
     return coefficient;
 }
@@ -172,24 +180,29 @@ static void transform_weights(const Block *block, Value packed, Value row) {
     Emitter *emitter = block->emitter;
     const Kernel *kernel = block->frame->kernel;
     Dtype dtype = expression_root(&kernel->weights)->access.buffer->dtype;
-    Tile format = {.vectors = (int)kernel->schedule.vectors, .columns = block->columns, .weight_dtype = dtype,
+    Tile format = {.vectors = (int)kernel->schedule.vectors,
+                   .columns = block->columns,
+                   .weight_dtype = dtype,
                    .pairs = packs_pairs(kernel, kernel->schedule.vectors)};
     Value coefficients[TAPS];
     for (int tap = 0; tap < TAPS; tap++) coefficients[tap] = weight_coefficient(block, row, tap);
-    EMIT_FOR(emitter, channel, block->chunk) {
-        Value from = v_advance(emitter, packed, dtype, v_index_affine(emitter, channel.index, TAPS * TAPS * block->columns, 0));
+    EMIT_FOR (emitter, channel, block->chunk) {
+        Value from =
+            v_advance(emitter, packed, dtype, v_index_affine(emitter, channel.index, TAPS * TAPS * block->columns, 0));
         Value lines[MAX_TILE_VECTORS][TAPS], taps[MAX_TILE_VECTORS], out[SIDE];
         for (int tap = 0; tap < TAPS * TAPS; tap++) {
             tile_load_weights(emitter, &format, v_offset(emitter, from, dtype, tap * block->columns), taps);
             for (int vector = 0; vector < format.vectors; vector++) {
                 Value *sum = &lines[vector][tap % TAPS], coefficient = coefficients[tap / TAPS];
-                *sum = tap < TAPS ? times(block, taps[vector], coefficient) : v_multiply_add(emitter, taps[vector], coefficient, *sum);
+                *sum = tap < TAPS ? times(block, taps[vector], coefficient)
+                                  : v_multiply_add(emitter, taps[vector], coefficient, *sum);
             }
         }
         Value to = at(block, block->weights, channel.index, block->columns);
         for (int vector = 0; vector < format.vectors; vector++) {
             transform_weight_line(block, lines[vector], out);
-            for (int i = 0; i < SIDE; i++) store(block, to, i * block->chunk * block->columns + vector * block->lanes.width, out[i]);
+            for (int i = 0; i < SIDE; i++)
+                store(block, to, i * block->chunk * block->columns + vector * block->lanes.width, out[i]);
         }
     }
 }
@@ -208,8 +221,9 @@ static void multiply_rows(const Block *block, Product product, Value first, int6
     Value inputs[MAX_TILE_ROWS], first_input = at(block, product.inputs, first, block->chunk);
     Value stored = at(block, product.sums, first, pitch);
     Variable initial[MAX_TILE_VECTORS][MAX_TILE_ROWS];
-    for (int i = 0; i < rows * tile->vectors; i++) initial[i % tile->vectors][i / tile->vectors] = v_variable(emitter, factor(block, 0));
-    EMIT_IF(emitter, branch, product.resumes)
+    for (int i = 0; i < rows * tile->vectors; i++)
+        initial[i % tile->vectors][i / tile->vectors] = v_variable(emitter, factor(block, 0));
+    EMIT_IF (emitter, branch, product.resumes)
         for (int row = 0; row < rows; row++)
             for (int vector = 0; vector < tile->vectors; vector++)
                 v_set(emitter, initial[vector][row], load(block, stored, row * pitch + vector * block->lanes.width));
@@ -233,10 +247,10 @@ static void multiply_plane(const Block *block, const Product *product) {
     const Kernel *kernel = block->frame->kernel;
     int64_t rows = kernel->schedule.rows, total = winograd_tile_count(kernel), tail = total % rows;
     Value end = v_index_affine(emitter, block->tiles, 1, 1 - rows);
-    EMIT_RANGE(emitter, tile, v_index(emitter, 0), end, rows) multiply_rows(block, *product, tile.index, rows);
+    EMIT_RANGE (emitter, tile, v_index(emitter, 0), end, rows) multiply_rows(block, *product, tile.index, rows);
     if (!tail) return;
     Value after = v_index_add(emitter, block->first_tile, block->tiles);
-    EMIT_IF(emitter, last, v_index_equal(emitter, after, v_index(emitter, total)))
+    EMIT_IF (emitter, last, v_index_equal(emitter, after, v_index(emitter, total)))
         multiply_rows(block, *product, v_index_affine(emitter, block->tiles, 1, -tail), tail);
 }
 
@@ -247,8 +261,11 @@ static void multiply_chunk(const Block *block, Value panel, Value channel) {
     Dtype dtype = expression_root(&kernel->weights)->access.buffer->dtype;
     int64_t per_channel = TAPS * TAPS * block->columns;
     Value packed = v_advance(emitter, panel, dtype, v_index_affine(emitter, channel, per_channel, 0));
-    Product product = {{.vectors = (int)schedule->vectors, .columns = block->columns, .source_dtype = DTYPE_FLOAT32,
-                        .weight_dtype = DTYPE_FLOAT32, .unroll = schedule->unroll}};
+    Product product = {{.vectors = (int)schedule->vectors,
+                        .columns = block->columns,
+                        .source_dtype = DTYPE_FLOAT32,
+                        .weight_dtype = DTYPE_FLOAT32,
+                        .unroll = schedule->unroll}};
     tile_add_depth(&product.tile, (DepthAxis){block->chunk, 1, block->columns});
     int64_t passes = WINOGRAD_PLANES * divide_up(schedule->block_rows, schedule->rows) * tile_passes(&product.tile);
     Value next = v_offset(emitter, packed, dtype, block->chunk * per_channel);
@@ -256,9 +273,9 @@ static void multiply_chunk(const Block *block, Value panel, Value channel) {
         (Prefetch){v_variable(emitter, next), divide_up(block->chunk * per_channel * dtypes[dtype].bytes, passes)};
     product.resumes = v_index_less(emitter, v_index(emitter, 0), channel);
     Value inputs = at(block, block->inputs, channel, WINOGRAD_PLANES * block->plane / block->chunk);
-    EMIT_FOR(emitter, row, SIDE) {
+    EMIT_FOR (emitter, row, SIDE) {
         transform_weights(block, packed, row.index);
-        EMIT_FOR(emitter, column, SIDE) {
+        EMIT_FOR (emitter, column, SIDE) {
             Value plane = v_index_add(emitter, v_index_affine(emitter, row.index, SIDE, 0), column.index);
             product.inputs = at(block, inputs, plane, block->plane);
             product.weights = at(block, block->weights, column.index, block->chunk * block->columns);
@@ -285,11 +302,11 @@ static void finish_vector(const Block *block, Value sums, Cursor result, const V
         for (int row = 0; row < WINOGRAD_OUTPUTS; row++) halfway[row][column] = out[row];
     }
     for (int row = 0; row < WINOGRAD_OUTPUTS; row++) {
-        EMIT_IF(emitter, has_row, exists(block, block->row_axis, outputs[block->row_axis], row)) {
+        EMIT_IF (emitter, has_row, exists(block, block->row_axis, outputs[block->row_axis], row)) {
             transform_sum_line(block, halfway[row], out);
             for (int column = 0; column < WINOGRAD_OUTPUTS; column++) {
                 Cursor place = cursor_step(cursor_step(result, block->row_axis, row), block->column_axis, column);
-                EMIT_IF(emitter, has_column, exists(block, block->column_axis, outputs[block->column_axis], column))
+                EMIT_IF (emitter, has_column, exists(block, block->column_axis, outputs[block->column_axis], column))
                     cursor_finish(&place, &out[column], 1, axis, block->lanes);
             }
         }
@@ -299,12 +316,12 @@ static void finish_vector(const Block *block, Value sums, Cursor result, const V
 static void finish_panel(const Block *block, Value first_column) {
     Emitter *emitter = block->emitter;
     const Kernel *kernel = block->frame->kernel;
-    EMIT_RANGE(emitter, tile, v_index(emitter, 0), block->tiles, 1) {
+    EMIT_RANGE (emitter, tile, v_index(emitter, 0), block->tiles, 1) {
         Value outputs[MAX_WINDOW_RANK], sums = at(block, block->sums, tile.index, WINOGRAD_PLANES * block->columns);
         locate_tile(block, tile.index, outputs);
         Cursor result = cursor_move(cursor_start(block->frame, &kernel->result), channel_axis(kernel), first_column);
         for (int axis = 0; axis < kernel->window.rank; axis++) result = cursor_move(result, axis, outputs[axis]);
-        EMIT_STRIPS(emitter, column, block->columns, block->lanes.width) {
+        EMIT_STRIPS (emitter, column, block->columns, block->lanes.width) {
             Cursor place = cursor_move(result, channel_axis(kernel), column.index);
             finish_vector(block, at(block, sums, column.index, 1), place, outputs);
         }
@@ -315,8 +332,14 @@ static Block describe_block(const Frame *frame) {
     Emitter *emitter = frame->emitter;
     const Kernel *kernel = frame->kernel;
     int lanes = emitter->target->lanes;
-    Block block = {frame, emitter, {lanes, lanes}, kernel->schedule.vectors * lanes, kernel->schedule.chunk,
-                   kernel->schedule.block_rows * kernel->schedule.chunk, kernel->window.rank - 2, kernel->window.rank - 1};
+    Block block = {frame,
+                   emitter,
+                   {lanes, lanes},
+                   kernel->schedule.vectors * lanes,
+                   kernel->schedule.chunk,
+                   kernel->schedule.block_rows * kernel->schedule.chunk,
+                   kernel->window.rank - 2,
+                   kernel->window.rank - 1};
     WinogradScratch scratch = winograd_scratch(emitter->target, kernel);
     block.inputs = v_offset(emitter, frame->pointers[0], DTYPE_FLOAT32, scratch.inputs);
     block.sums = v_offset(emitter, frame->pointers[0], DTYPE_FLOAT32, scratch.sums);
@@ -332,8 +355,9 @@ void emit_winograd(const Frame *frame) {
     const Schedule *schedule = &kernel->schedule;
     Block block = describe_block(frame);
     emit_zeros(emitter, block.zeros, DTYPE_FLOAT32, block.chunk);
-    int64_t extents[] = {schedule->units / schedule->parts, schedule->parts}, panels = kernel_columns(kernel) / block.columns;
-    EMIT_RANGE(emitter, unit, frame->begin, frame->end, 1) {
+    int64_t extents[] = {schedule->units / schedule->parts, schedule->parts},
+            panels = kernel_columns(kernel) / block.columns;
+    EMIT_RANGE (emitter, unit, frame->begin, frame->end, 1) {
         Value coordinates[COUNT(extents)];
         split_index(emitter, unit.index, extents, COUNT(extents), coordinates);
         block.first_tile = v_index_affine(emitter, coordinates[0], schedule->block_rows, 0);
@@ -343,10 +367,11 @@ void emit_winograd(const Frame *frame) {
 
         Value first = share_start(emitter, coordinates[1], panels, schedule->parts);
         Value end = share_start(emitter, v_index_affine(emitter, coordinates[1], 1, 1), panels, schedule->parts);
-        EMIT_RANGE(emitter, panel, first, end, 1) {
+        EMIT_RANGE (emitter, panel, first, end, 1) {
             Value column = v_index_affine(emitter, panel.index, block.columns, 0);
             Value weights = *cursor_root(cursor_move(cursor_start(frame, &kernel->weights), 1, column));
-            EMIT_STRIPS(emitter, chunk, kernel_channels(kernel), block.chunk) multiply_chunk(&block, weights, chunk.index);
+            EMIT_STRIPS (emitter, chunk, kernel_channels(kernel), block.chunk)
+                multiply_chunk(&block, weights, chunk.index);
             finish_panel(&block, column);
         }
     }
