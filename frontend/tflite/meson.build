@@ -1,2 +1,16 @@
 sources += files(
+  'builtin.c',
+  'builtin_names.c',
+  'elementwise.c',
+  'flatbuffer.c',
+  'indexing.c',
+  'layers.c',
+  'loops.c',
+  'model.c',
+  'read.c',
+  'recurrent.c',
+  'reductions.c',
+  'run.c',
+  'shapes.c',
+  'slices.c',
 )

@@ -1,0 +1,79 @@
+/* indexing.c - the builtins whose indices may come from data. Where the interpreter would stop at an index that is
+ * out of range, compiled code clamps it. */
+#include "frontend/tflite/builtin.h"
+
+#include "support/integer.h"
+
+static Node *take(Importer *importer, Node *x, Node *indices, int axis, int64_t batch_axes) {
+    return import_call(importer, "take", OPERANDS(x, indices),
+                       WITH({"axis", INTEGER(axis)}, {"batch_dims", INTEGER(batch_axes)}));
+}
+
+/* One constant index, as a loop uses to fetch its turn's input, is a slice and so costs nothing. */
+static Node *build_gather(Operation *operation) {
+    Node *x = operation->inputs[0], *indices = operation->inputs[1];
+    int axis;
+    if (!tflite_axis(operation, tflite_option(operation, "axis", 0), x->type.rank, &axis)) return NULL;
+    if (indices->constant && indices->type.rank == 0) {
+        int64_t index = clamp(tensor_integer(indices->constant, 0), 0, x->type.shape[axis] - 1);
+        return tflite_select(operation->importer, x, axis, index);
+    }
+    int64_t batch_axes = tflite_option(operation, "batch_dims", 0);
+    return take(operation->importer, x, indices, axis, batch_axes < 0 ? batch_axes + indices->type.rank : batch_axes);
+}
+
+static Node *build_embedding_lookup(Operation *operation) {
+    Node *table = import_cast(operation->importer, operation->inputs[1], operation->dtype);
+    return take(operation->importer, table, operation->inputs[0], 0, 0);
+}
+
+/* The last axis of `indices` holds coordinates on the leading axes of `target`; 0 after a diagnostic. */
+static int coordinate_count(Operation *operation, const Node *indices, const Type *target) {
+    int64_t count = indices->type.rank ? indices->type.shape[indices->type.rank - 1] : 0;
+    if (count >= 1 && count <= target->rank) return (int)count;
+    import_error(operation->importer, "indices of shape %s do not fit %s",
+                 shape_text(operation->importer->context, &indices->type),
+                 shape_text(operation->importer->context, target));
+    return 0;
+}
+
+/* The indexed axes become one, and the coordinates their row-major position. */
+static Node *build_gather_nd(Operation *operation) {
+    Importer *importer = operation->importer;
+    Node *x = operation->inputs[0], *indices = operation->inputs[1];
+    int count = coordinate_count(operation, indices, &x->type);
+    if (!count) return NULL;
+    indices = import_cast(importer, indices, indices->type.dtype == DTYPE_INT64 ? DTYPE_INT64 : DTYPE_INT32);
+    if (!indices) return NULL;
+    Node *position = tflite_select(importer, indices, indices->type.rank - 1, 0);
+    for (int i = 1; i < count; i++) {
+        position = import_with_number(importer, "multiply", position, (double)x->type.shape[i]);
+        position =
+            import_binary(importer, "add", position, tflite_select(importer, indices, indices->type.rank - 1, i));
+    }
+    Type rows = type_make(x->type.dtype, x->type.rank - count + 1, x->type.shape + count - 1);
+    rows.shape[0] = product(x->type.shape, count);
+    return take(importer, import_reshape(importer, x, rows.rank, rows.shape), position, 0, 0);
+}
+
+/* Adds the updates into zeros. Relay wants the coordinates on the first axis. */
+static Node *build_scatter_nd(Operation *operation) {
+    Importer *importer = operation->importer;
+    Node *indices = operation->inputs[0];
+    Type result;
+    if (!tflite_shape(operation, 2, &result) || !coordinate_count(operation, indices, &result)) return NULL;
+    int64_t axes[MAX_RANK] = {indices->type.rank - 1};
+    for (int i = 1; i < indices->type.rank; i++) axes[i] = i - 1;
+    indices = import_transpose(importer, indices, axes);
+    Node *zeros = import_broadcast(importer, import_number(importer, result.dtype, 0), result.rank, result.shape);
+    return import_call(importer, "scatter_nd", OPERANDS(zeros, indices, operation->inputs[1]),
+                       WITH({"mode", STRING("add")}));
+}
+
+const Builtin tflite_indexing[] = {
+    {"EMBEDDING_LOOKUP", 2, build_embedding_lookup},
+    {"GATHER", 2, build_gather, .options = OPTIONS({"axis", 4}, {"batch_dims", 4})},
+    {"GATHER_ND", 2, build_gather_nd},
+    {"SCATTER_ND", 3, build_scatter_nd},
+    {0},
+};

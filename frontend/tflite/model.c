@@ -1,0 +1,205 @@
+/* model.c - decode the tables of TensorFlow Lite's schema, version 3, and dequantize constants. */
+#include "frontend/tflite/model.h"
+
+#include "support/integer.h"
+
+#include <string.h>
+
+/* The fields that we read, by table. */
+enum { MODEL_VERSION, MODEL_OPERATOR_CODES, MODEL_SUBGRAPHS, MODEL_BUFFERS = 4, MODEL_SIGNATURES = 7 };
+enum { SUBGRAPH_TENSORS, SUBGRAPH_INPUTS, SUBGRAPH_OUTPUTS, SUBGRAPH_OPERATORS };
+enum { TENSOR_SHAPE, TENSOR_TYPE, TENSOR_BUFFER, TENSOR_NAME, TENSOR_QUANTIZATION, TENSOR_IS_VARIABLE };
+enum { TENSOR_SPARSITY = 6, TENSOR_SIGNATURE = 7, TENSOR_EXTERNAL_BUFFER = 10 };
+enum { QUANTIZATION_SCALES = 2, QUANTIZATION_ZERO_POINTS, QUANTIZATION_DETAILS_TYPE, QUANTIZATION_AXIS = 6 };
+enum { BUFFER_DATA, BUFFER_OFFSET, BUFFER_SIZE };
+enum { OPERATOR_CODE, OPERATOR_INPUTS, OPERATOR_OUTPUTS, OPERATOR_OPTIONS = 4 };
+enum { CODE_OLD_BUILTIN, CODE_CUSTOM_NAME, CODE_BUILTIN = 3 };
+
+enum { SCHEMA_VERSION = 3, CUSTOM_CODE = 32, ABSENT_TENSOR = -1 };
+enum { LONGEST_NAME = 1024, MAX_ITEMS = 8 * MAX_NODES };
+
+static const struct {
+    const char *name;
+    Dtype dtype;
+} tensor_types[] = {
+    {"float32", DTYPE_FLOAT32}, {"float16", DTYPE_FLOAT16}, {"int32", DTYPE_INT32},       {"uint8", DTYPE_UINT8},
+    {"int64", DTYPE_INT64},     {"string", DTYPE_NONE},     {"bool", DTYPE_BOOL},         {"int16", DTYPE_INT16},
+    {"complex64", DTYPE_NONE},  {"int8", DTYPE_INT8},       {"float64", DTYPE_FLOAT64},   {"complex128", DTYPE_NONE},
+    {"uint64", DTYPE_UINT64},   {"resource", DTYPE_NONE},   {"variant", DTYPE_NONE},      {"uint32", DTYPE_UINT32},
+    {"uint16", DTYPE_UINT16},   {"int4", DTYPE_NONE},       {"bfloat16", DTYPE_BFLOAT16},
+};
+
+typedef struct {
+    Context *context;
+    Flatbuffer *file;
+    FlatVector codes, buffers;
+    int64_t items_left; /* tables may share a vector, so a small file could describe a vast model */
+} Decoder;
+
+static FlatVector take_vector(Decoder *decoder, FlatTable table, int field) {
+    FlatVector vector = flat_vector(table, field, FLAT_OFFSET_BYTES);
+    decoder->items_left -= vector.count;
+    if (decoder->items_left < 0) flat_damage(decoder->file, "damaged, or has too many tensors and operators");
+    if (decoder->file->damage) vector.count = 0;
+    return vector;
+}
+
+/* NULL if there is no name that is fit to use. */
+static const char *decode_name(FlatTable table, int field) {
+    const char *name = flat_string(table, field);
+    return *name && strnlen(name, LONGEST_NAME) < LONGEST_NAME ? name : NULL;
+}
+
+/* Buffer zero is no data. Large models keep their data after the FlatBuffer, at an offset above 1. */
+static Bytes decode_buffer(const Decoder *decoder, int64_t index) {
+    if (index == 0) return (Bytes){0};
+    FlatTable buffer = flat_table_at(decoder->buffers, index);
+    uint64_t offset = (uint64_t)flat_integer(buffer, BUFFER_OFFSET, 8, 0);
+    if (offset > 1) return flat_bytes(decoder->file, offset, (uint64_t)flat_integer(buffer, BUFFER_SIZE, 8, 0));
+    FlatVector data = flat_vector(buffer, BUFFER_DATA, 1);
+    return flat_bytes(decoder->file, data.position, (uint64_t)data.count);
+}
+
+/* Returns a phrase if the type is not one of ours. */
+static const char *decode_type(Context *context, FlatTable table, Type *type) {
+    int64_t code = flat_integer(table, TENSOR_TYPE, 1, 0);
+    if (code < 0 || code >= COUNT(tensor_types)) return arena_format(context, "tensors of type %d", (int)code);
+    type->dtype = tensor_types[code].dtype;
+    if (type->dtype == DTYPE_NONE) return arena_format(context, "%s tensors", tensor_types[code].name);
+
+    FlatVector shape = flat_vector(table, TENSOR_SHAPE, 4);
+    if (shape.count > MAX_SOURCE_RANK) return arena_format(context, "tensors of rank above %d", MAX_SOURCE_RANK);
+    type->rank = (int)shape.count;
+    for (int i = 0; i < type->rank; i++) type->shape[i] = flat_integer_at(shape, i);
+    return NULL;
+}
+
+/* Float tensors and plain integers may carry a scale that means nothing; that of an integer is then zero. */
+static void decode_quantization(FlatTable table, ModelTensor *tensor) {
+    tensor->scales = flat_vector(table, QUANTIZATION_SCALES, 4);
+    tensor->zero_points = flat_vector(table, QUANTIZATION_ZERO_POINTS, 8);
+    tensor->quantized_axis = flat_integer(table, QUANTIZATION_AXIS, 4, 0);
+    bool has_scale = tensor->scales.count > 1 || (tensor->scales.count == 1 && flat_float_at(tensor->scales, 0) != 0);
+    tensor->is_quantized = has_scale && !dtypes[tensor->stored.dtype].is_float;
+    if (flat_integer(table, QUANTIZATION_DETAILS_TYPE, 1, 0)) tensor->unsupported = "blockwise or custom quantization";
+}
+
+static void check_constant(const Decoder *decoder, ModelTensor *tensor) {
+    const Type *type = &tensor->stored;
+    if (type_problem(decoder->context, type) || (uint64_t)type_bytes(type) > tensor->data.size)
+        flat_damage(decoder->file, "damaged: a constant has too few bytes for its shape");
+    if (!tensor->is_quantized || tensor->scales.count == 1) return;
+
+    if (type->rank == 1) tensor->quantized_axis = 0; /* some converters give a bias its filter's axis */
+    int64_t axis = tensor->quantized_axis;
+    if (axis < 0 || axis >= type->rank || tensor->scales.count != type->shape[axis] ||
+        (tensor->zero_points.count > 1 && tensor->zero_points.count != tensor->scales.count))
+        flat_damage(decoder->file, "damaged: a constant's scales do not fit its shape");
+}
+
+static void decode_tensor(const Decoder *decoder, FlatTable table, int index, ModelTensor *tensor) {
+    const char *name = decode_name(table, TENSOR_NAME);
+    tensor->name = name ? name : arena_format(decoder->context, "tensor%d", index);
+    tensor->unsupported = decode_type(decoder->context, table, &tensor->stored);
+    tensor->signature = flat_vector(table, TENSOR_SIGNATURE, 4);
+    tensor->data = decode_buffer(decoder, flat_integer(table, TENSOR_BUFFER, 4, 0));
+    tensor->is_variable = flat_integer(table, TENSOR_IS_VARIABLE, 1, false);
+    decode_quantization(flat_table(table, TENSOR_QUANTIZATION), tensor);
+    if (flat_table(table, TENSOR_SPARSITY).position) tensor->unsupported = "sparse tensors";
+    if (flat_integer(table, TENSOR_EXTERNAL_BUFFER, 4, 0)) tensor->unsupported = "weights in another file";
+    if (tensor->data.size && !tensor->unsupported) check_constant(decoder, tensor);
+    for (int i = 0; i < tensor->stored.rank; i++) tensor->is_written |= tensor->stored.shape[i] == 0;
+}
+
+static TensorList decode_list(Decoder *decoder, const Subgraph *subgraph, FlatTable table, int field, bool optional) {
+    FlatVector indices = take_vector(decoder, table, field);
+    TensorList list = {NEW_ARRAY(decoder->context, ModelTensor *, indices.count), (int)indices.count};
+    for (int i = 0; i < list.count; i++) {
+        int64_t index = flat_integer_at(indices, i);
+        if (index >= 0 && index < subgraph->tensor_count)
+            list.items[i] = &subgraph->tensors[index];
+        else if (index != ABSENT_TENSOR || !optional)
+            flat_damage(decoder->file, "damaged: a tensor is missing");
+    }
+    return list;
+}
+
+/* Codes outgrew their first field, of one byte. A file may set either field, and the larger counts. */
+static const char *decode_operator_name(const Decoder *decoder, int64_t index) {
+    FlatTable table = flat_table_at(decoder->codes, index);
+    int64_t code = maximum(flat_integer(table, CODE_OLD_BUILTIN, 1, 0), flat_integer(table, CODE_BUILTIN, 4, 0));
+    const char *custom = decode_name(table, CODE_CUSTOM_NAME), *builtin = tflite_builtin_name(code);
+    if (code == CUSTOM_CODE && custom) return arena_format(decoder->context, "CUSTOM (%.100s)", custom);
+    return builtin ? builtin : arena_format(decoder->context, "with code %d", (int)code);
+}
+
+static void decode_subgraph(Decoder *decoder, FlatTable table, Subgraph *subgraph) {
+    FlatVector tensors = take_vector(decoder, table, SUBGRAPH_TENSORS);
+    subgraph->tensor_count = (int)tensors.count;
+    subgraph->tensors = NEW_ARRAY(decoder->context, ModelTensor, tensors.count);
+    for (int i = 0; i < tensors.count; i++) decode_tensor(decoder, flat_table_at(tensors, i), i, &subgraph->tensors[i]);
+    subgraph->inputs = decode_list(decoder, subgraph, table, SUBGRAPH_INPUTS, false);
+    subgraph->outputs = decode_list(decoder, subgraph, table, SUBGRAPH_OUTPUTS, false);
+
+    FlatVector operators = take_vector(decoder, table, SUBGRAPH_OPERATORS);
+    subgraph->operator_count = (int)operators.count;
+    subgraph->operators = NEW_ARRAY(decoder->context, ModelOperator, operators.count);
+    for (int i = 0; i < operators.count; i++) {
+        FlatTable entry = flat_table_at(operators, i);
+        ModelOperator *op = &subgraph->operators[i];
+        op->name = decode_operator_name(decoder, flat_integer(entry, OPERATOR_CODE, 4, 0));
+        op->options = flat_table(entry, OPERATOR_OPTIONS);
+        op->inputs = decode_list(decoder, subgraph, entry, OPERATOR_INPUTS, true);
+        op->outputs = decode_list(decoder, subgraph, entry, OPERATOR_OUTPUTS, false);
+    }
+}
+
+bool tflite_check_intact(Context *context, const Model *model) {
+    return !model->file.damage || diagnose_error(context, WHOLE_MODEL, "the file is %s", model->file.damage);
+}
+
+Model *tflite_decode(Context *context, Bytes bytes) {
+    Model *model = NEW(context, Model);
+    Flatbuffer *file = &model->file;
+    file->bytes = bytes;
+    if (bytes.size == 0) flat_damage(file, "empty");
+    Bytes identifier = flat_bytes(file, FLAT_OFFSET_BYTES, 4);
+    if (identifier.size && memcmp(identifier.data, "TFL3", identifier.size) != 0)
+        flat_damage(file, "not a TensorFlow Lite model: it lacks the identifier TFL3");
+    FlatTable root = flat_root(file);
+    if (flat_integer(root, MODEL_VERSION, 4, 0) != SCHEMA_VERSION) flat_damage(file, "not of schema version 3");
+
+    Decoder decoder = {context, file, .items_left = minimum((int64_t)bytes.size, MAX_ITEMS)};
+    decoder.codes = flat_vector(root, MODEL_OPERATOR_CODES, FLAT_OFFSET_BYTES);
+    decoder.buffers = flat_vector(root, MODEL_BUFFERS, FLAT_OFFSET_BYTES);
+    FlatVector subgraphs = take_vector(&decoder, root, MODEL_SUBGRAPHS);
+    if (subgraphs.count == 0) flat_damage(file, "damaged: it has no graph");
+    model->subgraph_count = (int)subgraphs.count;
+    model->subgraphs = NEW_ARRAY(context, Subgraph, subgraphs.count);
+    for (int i = 0; i < subgraphs.count; i++)
+        decode_subgraph(&decoder, flat_table_at(subgraphs, i), &model->subgraphs[i]);
+    model->signature_count = flat_vector(root, MODEL_SIGNATURES, FLAT_OFFSET_BYTES).count;
+    return tflite_check_intact(context, model) ? model : NULL;
+}
+
+Dtype tflite_dtype(const ModelTensor *tensor) {
+    return tensor->is_quantized ? DTYPE_FLOAT32 : tensor->stored.dtype;
+}
+
+const Tensor *tflite_constant(Context *context, const ModelTensor *tensor) {
+    const Type *type = &tensor->stored;
+    const Tensor *stored = tensor_wrap(context, *type, tensor->data.data);
+    if (!tensor->is_quantized) return stored;
+
+    int64_t count = type_elements(type), channels = tensor->scales.count;
+    int64_t run = channels > 1 ? stored->strides[tensor->quantized_axis] : count;
+    float *values = NEW_ARRAY(context, float, count);
+    tensor_copy(stored, DTYPE_FLOAT32, values);
+    for (int64_t start = 0; start < count; start += run) {
+        int64_t channel = start / run % channels, points = tensor->zero_points.count;
+        float zero_point = points ? (float)flat_integer_at(tensor->zero_points, channel % points) : 0;
+        float scale = flat_float_at(tensor->scales, channel);
+        for (int64_t i = start; i < start + run; i++) values[i] = scale * (values[i] - zero_point);
+    }
+    return tensor_wrap(context, type_make(DTYPE_FLOAT32, type->rank, type->shape), values);
+}

@@ -1,0 +1,67 @@
+/* model.h - a .tflite file as plain structs, with its indices checked and turned into pointers. */
+#ifndef AMPC_FRONTEND_TFLITE_MODEL_H
+#define AMPC_FRONTEND_TFLITE_MODEL_H
+
+#include "frontend/tflite/flatbuffer.h"
+#include "ir/graph.h"
+
+typedef struct {
+    const char *name;
+    const char *unsupported; /* a phrase for what we cannot do with this tensor, or NULL */
+    Type stored;             /* its extents are right for a constant, and otherwise only an example */
+    FlatVector signature;    /* if present, the extents with -1 for those that may vary */
+    Bytes data;              /* of a constant */
+    bool is_variable;        /* state, which an operator updates in place */
+
+    /* A quantized element means scale * (element - zero point). There is one pair, or one for each place on an axis. */
+    bool is_quantized;
+    FlatVector scales, zero_points;
+    int64_t quantized_axis;
+
+    /* What the tensor holds at this point of the import. A tensor with no elements has no node. */
+    bool is_written;
+    Node *node;
+} ModelTensor;
+
+typedef struct {
+    ModelTensor **items;
+    int count;
+} TensorList;
+
+typedef struct {
+    const char *name; /* such as CONV_2D, or "CUSTOM (FlexErf)" */
+    FlatTable options;
+    TensorList inputs; /* NULL where an optional one is left out */
+    TensorList outputs;
+} ModelOperator;
+
+typedef struct {
+    ModelTensor *tensors;
+    ModelOperator *operators; /* in the order that they run */
+    int tensor_count, operator_count;
+    TensorList inputs, outputs;
+    bool is_reached;
+} Subgraph;
+
+typedef struct {
+    Flatbuffer file;
+    Subgraph *subgraphs; /* the first is the model; others are loops' conditions and bodies, or other entry points */
+    int subgraph_count;
+    int64_t signature_count;
+} Model;
+
+/* NULL after a diagnostic. */
+Model *tflite_decode(Context *context, Bytes file);
+
+/* Gives the diagnostic if a read has found the file damaged. Options are read after decoding. */
+bool tflite_check_intact(Context *context, const Model *model);
+
+/* The type that we compute in: float32 for a quantized tensor. */
+Dtype tflite_dtype(const ModelTensor *tensor);
+
+/* A constant's value in that type. */
+const Tensor *tflite_constant(Context *context, const ModelTensor *tensor);
+
+const char *tflite_builtin_name(int64_t code); /* NULL if the code is unknown */
+
+#endif

@@ -1,0 +1,165 @@
+/* recurrent.c - the LSTM and RNN builtins, unrolled over time. Every step reads the same weight nodes. */
+#include "frontend/tflite/builtin.h"
+
+enum { GATE_INPUT, GATE_FORGET, GATE_CELL, GATE_OUTPUT };
+
+/* Where a direction's weights lie, counted from its first. An LSTM has one of each kind for each gate, but no
+ * peephole for the cell gate; one with no input gate uses 1 - forget. */
+enum {
+    LSTM_INPUT = 0,
+    LSTM_RECURRENT = 4,
+    LSTM_PEEPHOLE = 8,
+    LSTM_BIAS = 11,
+    LSTM_PROJECTION = 15,
+    LSTM_PROJECTION_BIAS
+};
+enum { RNN_INPUT, RNN_RECURRENT, RNN_BIAS };
+
+/* Places among the operator's inputs. Zero, the place of the data, stands for none. */
+typedef struct {
+    int weights, hidden, cell, norms;
+} Direction;
+
+typedef struct {
+    Direction forward, backward;
+    int auxiliary;
+} Form;
+
+enum { FORM_RNN, FORM_LSTM, FORM_BIDIRECTIONAL_RNN, FORM_BIDIRECTIONAL_LSTM };
+
+static const Form forms[] = {
+    [FORM_RNN] = {{1, 4}},
+    [FORM_LSTM] = {{1, 18, 19, 20}},
+    [FORM_BIDIRECTIONAL_RNN] = {{1, 4}, {5, 8}, 9},
+    [FORM_BIDIRECTIONAL_LSTM] = {{1, 35, 36}, {18, 37, 38}, 39},
+};
+
+static Node *weight(const Operation *operation, const Direction *direction, int offset) {
+    return tflite_optional(operation, direction->weights + offset);
+}
+
+static Node *activate(const Operation *operation, Node *x) {
+    return tflite_activate(operation->importer, x, tflite_option(operation, "cell_activation", ACTIVATION_NONE));
+}
+
+static Node *limit(const Operation *operation, Node *x, const char *option) {
+    float bound = tflite_real_option(operation, option);
+    return bound > 0 ? import_clip(operation->importer, x, -bound, bound) : x;
+}
+
+/* x and the hidden state, each times its weights. */
+static Node *weigh(Operation *operation, const Direction *direction, Node *x, int input, int recurrent) {
+    Importer *importer = operation->importer;
+    Node *input_weight = weight(operation, direction, input), *state_weight = weight(operation, direction, recurrent);
+    if (!input_weight || !state_weight) return import_error(importer, "%s lacks a weight", operation->builtin->name);
+    Node *from_input = import_dense(importer, x, input_weight);
+    return import_binary(importer, "add", from_input,
+                         import_dense(importer, operation->inputs[direction->hidden], state_weight));
+}
+
+static Node *step_rnn(Operation *operation, const Direction *direction, Node *x) {
+    Node *sum = weigh(operation, direction, x, RNN_INPUT, RNN_RECURRENT);
+    return activate(operation, tflite_add_bias(operation->importer, sum, weight(operation, direction, RNN_BIAS)));
+}
+
+static Node *lstm_gate(Operation *operation, const Direction *direction, Node *x, int gate) {
+    Importer *importer = operation->importer;
+    Node *sum = weigh(operation, direction, x, LSTM_INPUT + gate, LSTM_RECURRENT + gate);
+    Node *peephole = gate == GATE_CELL ? NULL : weight(operation, direction, LSTM_PEEPHOLE + gate - (gate > GATE_CELL));
+    if (peephole)
+        sum = import_binary(importer, "add", sum,
+                            import_binary(importer, "multiply", operation->inputs[direction->cell], peephole));
+    Node *bias = weight(operation, direction, LSTM_BIAS + gate);
+    Node *norm = direction->norms ? tflite_optional(operation, direction->norms + gate) : NULL;
+    if (norm)
+        sum = import_call(importer, "nn.layer_norm", OPERANDS(sum, norm, norm),
+                          WITH({"epsilon", REAL(1e-8)}, {"center", BOOLEAN(false)}));
+    sum = tflite_add_bias(importer, sum, bias);
+    return gate == GATE_CELL ? activate(operation, sum) : import_unary(importer, "sigmoid", sum);
+}
+
+static Node *step_lstm(Operation *operation, const Direction *direction, Node *x) {
+    Importer *importer = operation->importer;
+    Node **cell = &operation->inputs[direction->cell];
+    Node *forget = lstm_gate(operation, direction, x, GATE_FORGET);
+    if (!forget) return NULL;
+    Node *admit = weight(operation, direction, LSTM_INPUT + GATE_INPUT)
+                      ? lstm_gate(operation, direction, x, GATE_INPUT)
+                      : import_binary(importer, "subtract", import_number(importer, forget->type.dtype, 1), forget);
+    Node *added = import_binary(importer, "multiply", admit, lstm_gate(operation, direction, x, GATE_CELL));
+    Node *kept = import_binary(importer, "multiply", forget, *cell);
+    *cell = limit(operation, import_binary(importer, "add", kept, added), "cell_clip");
+
+    Node *shown = lstm_gate(operation, direction, x, GATE_OUTPUT);
+    Node *hidden = import_binary(importer, "multiply", shown, activate(operation, *cell));
+    Node *projection = weight(operation, direction, LSTM_PROJECTION);
+    if (!projection) return hidden;
+    hidden = import_dense(importer, hidden, projection);
+    return limit(operation, tflite_add_bias(importer, hidden, weight(operation, direction, LSTM_PROJECTION_BIAS)),
+                 "proj_clip");
+}
+
+static Node *step(Operation *operation, const Direction *direction, Node *x) {
+    if (!x) return NULL;
+    if (!tflite_optional(operation, direction->hidden) || !tflite_optional(operation, direction->cell))
+        return import_error(operation->importer, "%s lacks its state", operation->builtin->name);
+    return operation->inputs[direction->hidden] = (direction->cell ? step_lstm : step_rnn)(operation, direction, x);
+}
+
+static Node *run_sequence(Operation *operation, const Direction *direction, bool backward, int time_axis) {
+    Importer *importer = operation->importer;
+    Node *x = operation->inputs[0];
+    int64_t length = x->type.shape[time_axis];
+    if (length > MAX_NODES) return import_error(importer, "the sequence is too long to unroll");
+    Node **results = NEW_ARRAY(importer->context, Node *, length);
+    for (int64_t i = 0; i < length; i++) {
+        int64_t time = backward ? length - 1 - i : i;
+        if (!(results[time] = step(operation, direction, tflite_select(importer, x, time_axis, time)))) return NULL;
+    }
+    return import_call(importer, "stack", results, (int)length, WITH({"axis", INTEGER(time_axis)}));
+}
+
+static Node *build_step(Operation *operation) {
+    Node *x = operation->inputs[0];
+    return tflite_has_rank(operation, x, 2) ? step(operation, &forms[operation->builtin->variant].forward, x) : NULL;
+}
+
+static Node *build_sequence(Operation *operation) {
+    const Form *form = &forms[operation->builtin->variant];
+    if (!tflite_has_rank(operation, operation->inputs[0], 3)) return NULL;
+    if (form->auxiliary && tflite_optional(operation, form->auxiliary))
+        return import_error(operation->importer, "%s with an auxiliary input is not supported",
+                            operation->builtin->name);
+    int time_axis =
+        tflite_option(operation, "time_major", operation->builtin->variant == FORM_BIDIRECTIONAL_LSTM) ? 0 : 1;
+    Node *forward = run_sequence(operation, &form->forward, false, time_axis);
+    if (!forward || !form->backward.weights) return forward;
+
+    Node *backward = run_sequence(operation, &form->backward, true, time_axis);
+    if (tflite_flag(operation, "merge_outputs"))
+        return import_concatenate(operation->importer, OPERANDS(forward, backward), 2);
+    if (operation->output_count > 1) operation->outputs[1] = backward;
+    return backward ? forward : NULL;
+}
+
+/* The schema's fused_activation_function acts inside the cell here, not on the result. */
+// clang-format off
+#define CELL_ACTIVATION {"cell_activation", 1, ACTIVATION_COUNT}
+#define LSTM_CELL CELL_ACTIVATION, {"cell_clip", 4}, {"proj_clip", 4}
+#define ASYMMETRIC {"asymmetric_quantize_inputs", 1}
+// clang-format on
+
+const Builtin tflite_recurrent[] = {
+    {"BIDIRECTIONAL_SEQUENCE_LSTM", 1, build_sequence, .variant = FORM_BIDIRECTIONAL_LSTM,
+     .options = OPTIONS(LSTM_CELL, {"merge_outputs", 1}, {"time_major", 1}, ASYMMETRIC)},
+    {"BIDIRECTIONAL_SEQUENCE_RNN", 1, build_sequence, .variant = FORM_BIDIRECTIONAL_RNN,
+     .options = OPTIONS({"time_major", 1}, CELL_ACTIVATION, {"merge_outputs", 1}, ASYMMETRIC)},
+    {"LSTM", 1, build_step, .variant = FORM_LSTM,
+     .options = OPTIONS(LSTM_CELL, {"kernel_type", 1, .choices = 1}, ASYMMETRIC)},
+    {"RNN", 1, build_step, .variant = FORM_RNN, .options = OPTIONS(CELL_ACTIVATION, ASYMMETRIC)},
+    {"UNIDIRECTIONAL_SEQUENCE_LSTM", 1, build_sequence, .variant = FORM_LSTM,
+     .options = OPTIONS(LSTM_CELL, {"time_major", 1}, ASYMMETRIC, {"diagonal_recurrent_tensors", 1, .choices = 1})},
+    {"UNIDIRECTIONAL_SEQUENCE_RNN", 1, build_sequence, .variant = FORM_RNN,
+     .options = OPTIONS({"time_major", 1}, CELL_ACTIVATION, ASYMMETRIC)},
+    {0},
+};

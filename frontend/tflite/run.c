@@ -1,0 +1,83 @@
+/* run.c - import a subgraph by running it on nodes in place of data.
+ * As in TensorFlow Lite itself, shapes follow from the inputs, whatever the file declares for later tensors. */
+#include "frontend/tflite/builtin.h"
+
+#include <string.h>
+
+/* The converter names a tensor after all the operators that it fused, the last one first. */
+void tflite_begin_operator(Importer *importer, const ModelOperator *op) {
+    const char *name = op->outputs.count ? op->outputs.items[0]->name : op->name;
+    size_t length = strcspn(name + 1, ";") + 1;
+    import_begin_node(importer, name[length] ? arena_string(importer->context, name, length) : name);
+}
+
+static void write_tensor(ModelTensor *tensor, Node *node) {
+    tensor->node = node;
+    tensor->is_written = true;
+}
+
+/* A constant becomes a node once, however often a loop reads it. */
+static bool read_tensors(Importer *importer, TensorList list, Node **nodes) {
+    for (int i = 0; i < list.count; i++) {
+        ModelTensor *tensor = list.items[i];
+        if (tensor && !tensor->is_written) {
+            if (!tensor->data.size) return import_error(importer, "'%s' is read before it is written", tensor->name);
+            Origin origin = {.span = {.name = tensor->name}, .id = tensor->name};
+            const Tensor *value = tflite_constant(importer->context, tensor);
+            write_tensor(tensor, graph_constant(importer->context, importer->graph, value, origin));
+            if (!tensor->node) return false;
+        }
+        nodes[i] = tensor ? tensor->node : NULL;
+    }
+    return true;
+}
+
+static bool write_results(const Operation *operation, const ModelOperator *op) {
+    for (int i = 0; i < op->outputs.count; i++) {
+        Node *node = operation->outputs[i];
+        Dtype declared = tflite_dtype(op->outputs.items[i]);
+        if (!node && !operation->is_empty) return import_error(operation->importer, "%s has no output %d", op->name, i);
+        if (node && node->type.dtype != declared)
+            return import_error(operation->importer, "%s gives %s, but the model declares %s", op->name,
+                                dtypes[node->type.dtype].name, dtypes[declared].name);
+        write_tensor(op->outputs.items[i], node);
+    }
+    for (int i = 0; i < op->inputs.count; i++)
+        if (op->inputs.items[i] && op->inputs.items[i]->is_variable)
+            write_tensor(op->inputs.items[i], operation->inputs[i]);
+    return true;
+}
+
+static bool run_operator(Reader *reader, const ModelOperator *op) {
+    Importer *importer = &reader->importer;
+    tflite_begin_operator(importer, op);
+    if (op->outputs.count == 0) return import_error(importer, "%s has no output", op->name);
+    Operation operation = {.reader = reader,
+                           .importer = importer,
+                           .builtin = tflite_builtin_named(op->name),
+                           .options = op->options,
+                           .inputs = NEW_ARRAY(importer->context, Node *, op->inputs.count),
+                           .outputs = NEW_ARRAY(importer->context, Node *, op->outputs.count),
+                           .input_count = op->inputs.count,
+                           .output_count = op->outputs.count,
+                           .dtype = tflite_dtype(op->outputs.items[0])};
+    if (!read_tensors(importer, op->inputs, operation.inputs)) return false;
+    for (int i = 0; i < operation.builtin->required; i++)
+        if (!tflite_optional(&operation, i))
+            return import_error(importer, "input %d of %s is missing or has no elements", i, op->name);
+
+    int64_t activation = tflite_option(&operation, "fused_activation_function", ACTIVATION_NONE);
+    operation.outputs[0] = tflite_activate(importer, operation.builtin->build(&operation), activation);
+    return (operation.outputs[0] || operation.is_empty) && write_results(&operation, op);
+}
+
+bool tflite_run(Reader *reader, const Subgraph *subgraph, Node *const *inputs, Node **outputs) {
+    reader->work_left -= subgraph->inputs.count + subgraph->outputs.count;
+    for (int i = 0; i < subgraph->inputs.count; i++) write_tensor(subgraph->inputs.items[i], inputs[i]);
+    for (int i = 0; i < subgraph->operator_count; i++) {
+        const ModelOperator *op = &subgraph->operators[i];
+        reader->work_left -= op->inputs.count + op->outputs.count;
+        if (!run_operator(reader, op)) return false;
+    }
+    return read_tensors(&reader->importer, subgraph->outputs, outputs);
+}

@@ -1,0 +1,205 @@
+/* slices.c - the builtins that cut a tensor into parts or join parts. A part may have no elements. */
+#include "frontend/tflite/builtin.h"
+
+#include "ir/operator.h"
+#include "support/integer.h"
+
+#include <stdlib.h>
+
+static bool is_joined_on(const Node *x, int axis) {
+    return x->op == operator_named("concatenate") && attribute_integer(x, "axis") == axis;
+}
+
+/* A loop stores each turn's result by cutting its list apart and joining it again. Were that left as written, each
+ * turn would copy the whole list; so a run of a concatenation is taken from the parts themselves. */
+static Node *cut(Importer *importer, Node *x, int axis, int64_t start, int64_t count) {
+    if (!is_joined_on(x, axis) || count == x->type.shape[axis]) return import_slice(importer, x, axis, start, count, 1);
+    Node **kept = NULL;
+    int kept_count = 0;
+    for (int i = 0; i < x->operand_count; start -= x->operands[i++]->type.shape[axis]) {
+        Node *part = x->operands[i];
+        int64_t first = maximum(start, 0), end = minimum(start + count, part->type.shape[axis]);
+        if (first >= end) continue;
+        if (!(part = import_slice(importer, part, axis, first, end - first, 1))) return NULL;
+        bool nested = is_joined_on(part, axis);
+        for (int j = 0; j < (nested ? part->operand_count : 1); j++)
+            APPEND(importer->context, kept, kept_count, nested ? part->operands[j] : part);
+    }
+    return import_concatenate(importer, kept, kept_count, axis);
+}
+
+/* The parts that have elements, joined. */
+static Node *join(Operation *operation, Node *const *parts, int count, int64_t listed_axis) {
+    Node **kept = NULL;
+    int kept_count = 0, axis;
+    for (int i = 0; i < count; i++)
+        if (parts[i]) APPEND(operation->importer->context, kept, kept_count, parts[i]);
+    if (kept_count == 0) return tflite_empty(operation);
+    if (!tflite_axis(operation, listed_axis, kept[0]->type.rank, &axis)) return NULL;
+    return import_concatenate(operation->importer, kept, kept_count, axis);
+}
+
+static Node *build_concatenation(Operation *operation) {
+    return join(operation, operation->inputs, operation->input_count, tflite_option(operation, "axis", 0));
+}
+
+static Node *build_pack(Operation *operation) {
+    for (int i = 0; i < operation->input_count; i++)
+        if (!operation->inputs[i]) return import_error(operation->importer, "input %d of PACK is missing", i);
+    return import_call(operation->importer, "stack", operation->inputs, operation->input_count,
+                       WITH({"axis", INTEGER(tflite_option(operation, "axis", 0))}));
+}
+
+static Node *build_unpack(Operation *operation) {
+    Node *x = operation->inputs[0];
+    int axis;
+    if (!tflite_axis(operation, tflite_option(operation, "axis", 0), x->type.rank, &axis)) return NULL;
+    if (x->type.shape[axis] != operation->output_count)
+        return import_error(operation->importer, "UNPACK must have an output for each place on its axis");
+    for (int i = 0; i < operation->output_count; i++)
+        if (!(operation->outputs[i] = tflite_select(operation->importer, x, axis, i))) return NULL;
+    return operation->outputs[0];
+}
+
+/* One size may be -1, for the rest. */
+static Node *split(Operation *operation, Node *x, int axis, const int64_t *sizes) {
+    int64_t rest = x->type.shape[axis], start = 0;
+    int open_count = 0;
+    for (int i = 0; i < operation->output_count; i++) {
+        open_count += sizes[i] < 0;
+        rest -= maximum(sizes[i], 0);
+    }
+    if (open_count > 1 || rest < 0 || (rest > 0 && !open_count))
+        return import_error(operation->importer, "the %d parts do not make up axis %d of %s", operation->output_count,
+                            axis, shape_text(operation->importer->context, &x->type));
+    for (int i = 0; i < operation->output_count; i++) {
+        int64_t size = sizes[i] < 0 ? rest : sizes[i];
+        if (size && !(operation->outputs[i] = cut(operation->importer, x, axis, start, size))) return NULL;
+        start += size;
+    }
+    operation->is_empty = true; /* some of the parts may be */
+    return operation->outputs[0];
+}
+
+static Node *build_split(Operation *operation) {
+    Node *x = operation->inputs[1];
+    int axis;
+    if (!tflite_axis_input(operation, 0, x->type.rank, &axis)) return NULL;
+    int64_t *sizes = NEW_ARRAY(operation->importer->context, int64_t, operation->output_count);
+    for (int i = 0; i < operation->output_count; i++) sizes[i] = x->type.shape[axis] / operation->output_count;
+    return split(operation, x, axis, sizes);
+}
+
+static Node *build_split_v(Operation *operation) {
+    Node *x = operation->inputs[0];
+    const int64_t *sizes = tflite_integers(operation, 1, operation->output_count);
+    int axis;
+    return sizes && tflite_axis_input(operation, 2, x->type.rank, &axis) ? split(operation, x, axis, sizes) : NULL;
+}
+
+static Node *build_sized_slice(Operation *operation) {
+    Node *x = operation->inputs[0];
+    const Type type = x->type;
+    const int64_t *begin = tflite_integers(operation, 1, type.rank);
+    const int64_t *sizes = begin ? tflite_integers(operation, 2, type.rank) : NULL;
+    if (!sizes) return NULL;
+    for (int axis = 0; x && axis < type.rank; axis++) {
+        int64_t count = sizes[axis] == -1 ? type.shape[axis] - begin[axis] : sizes[axis];
+        if (begin[axis] < 0 || count < 0 || begin[axis] + count > type.shape[axis])
+            return import_error(operation->importer, "the slice leaves axis %d of %s", axis,
+                                shape_text(operation->importer->context, &type));
+        if (count == 0) return tflite_empty(operation);
+        x = cut(operation->importer, x, axis, begin[axis], count);
+    }
+    return x;
+}
+
+static bool mask_has(const Operation *operation, const char *mask, int entry) {
+    return (uint64_t)tflite_option(operation, mask, 0) >> entry & 1;
+}
+
+/* Python's rule: a negative bound counts from the end, and one beyond either end stops there. */
+static int64_t place_bound(int64_t bound, int64_t extent, int64_t step) {
+    return clamp(bound < 0 ? bound + extent : bound, -(step < 0), extent - (step < 0));
+}
+
+/* Applies one entry of a STRIDED_SLICE to an axis, which stays even if the entry shrinks it. */
+static Node *slice_by_entry(Operation *operation, Node *x, int axis, int entry, const int64_t *const lists[3]) {
+    int64_t extent = x->type.shape[axis], step = lists[2][entry];
+    if (step == 0) return import_error(operation->importer, "a stride is zero");
+    int64_t near = step > 0 ? 0 : extent - 1, far = step > 0 ? extent : -1;
+    int64_t start = mask_has(operation, "begin_mask", entry) ? near : place_bound(lists[0][entry], extent, step);
+    int64_t end = lists[1][entry] + (tflite_flag(operation, "offset") ? start : 0);
+    end = mask_has(operation, "end_mask", entry) ? far : place_bound(end, extent, step);
+
+    int64_t count = divide_up(step > 0 ? end - start : start - end, llabs(step));
+    if (mask_has(operation, "shrink_axis_mask", entry)) count = start >= 0 && start < extent;
+    if (count <= 0) return tflite_empty(operation);
+    return step == 1 ? cut(operation->importer, x, axis, start, count)
+                     : import_slice(operation->importer, x, axis, start, count, step);
+}
+
+/* Each entry is a range, an index, a new axis or an ellipsis, as in NumPy. The axes left over are kept whole. */
+static Node *build_strided_slice(Operation *operation) {
+    Node *x = operation->inputs[0];
+    int count = (int)minimum(tflite_length(operation, 1), MAX_SOURCE_RANK), rank = x->type.rank, spare = rank;
+    const int64_t *lists[3];
+    for (int i = 0; i < 3; i++)
+        if (!(lists[i] = tflite_integers(operation, i + 1, count))) return NULL;
+    for (int i = 0; i < count; i++)
+        spare -= !mask_has(operation, "ellipsis_mask", i) && !mask_has(operation, "new_axis_mask", i);
+    if (spare < 0) return import_error(operation->importer, "the slice has more axes than its input");
+
+    int64_t shape[MAX_RANK + MAX_SOURCE_RANK];
+    int new_rank = 0, axis = 0;
+    for (int entry = 0; entry <= count; entry++) {
+        if (entry == count || mask_has(operation, "ellipsis_mask", entry)) {
+            for (; spare > 0; spare--) shape[new_rank++] = x->type.shape[axis++];
+        } else if (mask_has(operation, "new_axis_mask", entry)) {
+            shape[new_rank++] = 1;
+        } else {
+            if (!(x = slice_by_entry(operation, x, axis, entry, lists))) return NULL;
+            if (!mask_has(operation, "shrink_axis_mask", entry)) shape[new_rank++] = x->type.shape[axis];
+            axis++;
+        }
+    }
+    return import_reshape(operation->importer, x, new_rank, shape);
+}
+
+/* Narrows x to the update on this axis, replaces within that, and joins what lay on either side. */
+static Node *replace_from_axis(Operation *operation, Node *x, const int64_t *starts, int axis) {
+    Importer *importer = operation->importer;
+    Node *update = operation->inputs[1];
+    if (!x || axis == x->type.rank) return x ? update : NULL;
+    int64_t extent = x->type.shape[axis], size = update->type.shape[axis];
+    if (size > extent) return import_error(importer, "the update is larger than the tensor");
+    int64_t start = clamp(starts[axis], 0, extent - size), end = start + size;
+    Node *parts[3] = {NULL, replace_from_axis(operation, cut(importer, x, axis, start, size), starts, axis + 1), NULL};
+    if (!parts[1] || (start > 0 && !(parts[0] = cut(importer, x, axis, 0, start))) ||
+        (end < extent && !(parts[2] = cut(importer, x, axis, end, extent - end))))
+        return NULL;
+    return join(operation, parts, COUNT(parts), axis);
+}
+
+static Node *build_update_slice(Operation *operation) {
+    Node *x = operation->inputs[0];
+    const int64_t *starts = tflite_integers(operation, 2, x->type.rank);
+    if (!starts || !tflite_has_rank(operation, operation->inputs[1], x->type.rank)) return NULL;
+    return replace_from_axis(operation, x, starts, 0);
+}
+
+static const Option split_options[] = {{"num_splits", 4}, {0}};
+
+const Builtin tflite_slices[] = {
+    {"CONCATENATION", 0, build_concatenation, .options = OPTIONS({"axis", 4}, FUSED_ACTIVATION)},
+    {"DYNAMIC_UPDATE_SLICE", 2, build_update_slice},
+    {"PACK", 1, build_pack, .options = OPTIONS({"values_count", 4}, {"axis", 4})},
+    {"SLICE", 1, build_sized_slice},
+    {"SPLIT", 2, build_split, .options = split_options},
+    {"SPLIT_V", 3, build_split_v, .options = split_options},
+    {"STRIDED_SLICE", 1, build_strided_slice,
+     .options = OPTIONS({"begin_mask", 4}, {"end_mask", 4}, {"ellipsis_mask", 4}, {"new_axis_mask", 4},
+                        {"shrink_axis_mask", 4}, {"offset", 1})},
+    {"UNPACK", 1, build_unpack, .options = OPTIONS({"num", 4}, {"axis", 4})},
+    {0},
+};
