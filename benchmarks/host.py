@@ -1,0 +1,157 @@
+#!/usr/bin/env python3
+"""Time ampc beside ONNX Runtime and PyTorch on this machine, in turns, and print how they compare.
+
+    benchmarks/host.py models                             seven of torchvision's networks
+    benchmarks/host.py models resnet50 --study threads
+    benchmarks/host.py models ic kws --study float32      any NAME.onnx in the folder, with one float32 input
+
+A network that the folder lacks is exported there from torchvision. Needs the packages of requirements.txt.
+"""
+
+import argparse
+import ctypes
+import math
+import os
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+os.environ["OMP_NUM_THREADS"] = "1"  # read when PyTorch and oneDNN load
+
+import networks
+import numpy as np
+from boards import execute
+from contenders import Ampc, Contender, Model, OnnxRuntime, PyTorch
+
+HERE = Path(__file__).resolve().parent
+DIRECT_HASWELL = "--cpu haswell --convolution direct"
+
+CONTENDERS: dict[str, Contender] = {
+    "ORT": OnnxRuntime(),
+    "PyTorch": PyTorch(),
+    "fp32": Ampc("fp32"),
+    "bf16": Ampc("bf16"),
+    "fp32 avx2": Ampc("fp32", DIRECT_HASWELL),
+    "bf16 avx2": Ampc("bf16", DIRECT_HASWELL),
+    "fp16 avx2": Ampc("fp16", DIRECT_HASWELL),
+    "fp32 x2": Ampc("fp32", threads=2),
+    "bf16 x2": Ampc("bf16", threads=2),
+    "ORT x2": OnnxRuntime(threads=2),
+    "fp32 b8": Ampc("fp32", batch=8),
+    "bf16 b8": Ampc("bf16", batch=8),
+    "fp32 dnnl": Ampc("fp32", "--offload dnnl"),
+    "bf16 dnnl": Ampc("bf16", "--offload dnnl"),
+}
+
+# Each pair is a contender and the one whose speed it is divided by.
+STUDIES = {
+    "peers": [("fp32", "ORT"), ("bf16", "ORT"), ("bf16", "PyTorch")],
+    "float32": [("fp32", "ORT")],
+    "widening": [("bf16 avx2", "fp32 avx2"), ("fp16 avx2", "fp32 avx2")],
+    "threads": [("fp32 x2", "fp32"), ("bf16 x2", "bf16"), ("ORT x2", "ORT")],
+    "batch": [("fp32 b8", "fp32"), ("bf16 b8", "bf16")],
+    "dnnl": [("fp32 dnnl", "fp32"), ("bf16 dnnl", "bf16")],
+}
+TURN_SECONDS = 0.1
+
+
+@dataclass
+class Result:
+    seconds: float  # for one sample
+    error: float  # relative L2, against the first contender
+    flops: float
+
+
+def least_time(call: Callable[[], object]) -> float:
+    """One turn. It has two calls at least, so that one of them finds its own data in the caches."""
+    times: list[float] = []
+    while len(times) < 2 or sum(times[:2]) * len(times) < 2 * TURN_SECONDS:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def measure_peaks(scratch: Path) -> dict[str, float]:
+    """In operations a second, by precision."""
+    flags = ["-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
+    execute(["cc", *flags, HERE / "peak.c", "-o", "peak.so"], scratch)
+    library = ctypes.CDLL(str(scratch / "peak.so"))
+    library.peak_float32.restype = library.peak_bfloat16.restype = ctypes.c_double
+    wide, narrow = (loop() / min(least_time(loop) for _ in range(5))
+                    for loop in (library.peak_float32, library.peak_bfloat16))
+    return {"fp32": wide, "fp16": wide, "bf16": max(wide, narrow)}
+
+
+def measure(model: Model, names: list[str], rounds: int) -> dict[str, Result]:
+    calls = {name: call for name in names if (call := CONTENDERS[name].prepare(model))}
+    outputs = {name: call()[0].astype(np.float64) for name, call in calls.items()}
+    least = dict.fromkeys(calls, math.inf)
+    for _ in range(rounds):
+        for name, call in calls.items():
+            least[name] = min(least[name], least_time(call) / CONTENDERS[name].batch)
+    first = next(iter(outputs.values()))
+    errors = {name: float(np.linalg.norm(output - first) / np.linalg.norm(first)) for name, output in outputs.items()}
+    return {name: Result(least[name], errors[name], 2 * model.macs / least[name]) for name in calls}
+
+
+def print_row(title: str, cells: list[str]) -> None:
+    print(f"{title:<16}" + "".join(f"{cell:>24}" for cell in cells), flush=True)
+
+
+def describe(name: str, result: Result | None, peaks: dict[str, float]) -> str:
+    if not result:
+        return "-"
+    share = result.flops / peaks[CONTENDERS[name].precision] / CONTENDERS[name].threads
+    return f"{result.seconds * 1e3:.4g} {share:4.0%} {result.error:6.0e}"
+
+
+def print_ratios(pairs: list[tuple[str, str]], results: dict[str, dict[str, Result]]) -> None:
+    columns = [{model: row[peer].seconds / row[name].seconds for model, row in results.items() if peer in row}
+               for name, peer in pairs]
+    print_row("\nspeed".ljust(17), [f"{name} / {peer}" for name, peer in pairs])
+    for model in results:
+        print_row(model, [f"{column[model]:.2f}" if model in column else "-" for column in columns])
+    print_row("geometric mean", [f"{statistics.geometric_mean(column.values()):.2f}" if column else "-"
+                                 for column in columns])
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("models", nargs="*", default=networks.DEFAULT_NAMES)
+    parser.add_argument("--ampc", type=Path, default=HERE.parent / "build/ampc")
+    parser.add_argument("--study", action="append", choices=STUDIES, help="repeatable; peers by default")
+    parser.add_argument("--rounds", type=int, default=8, help="turns for each contender; 8 by default")
+    options = parser.parse_args()
+    for name in options.models:
+        if not (options.folder / f"{name}.onnx").exists() and not networks.is_known(name):
+            parser.error(f"{options.folder} has no {name}.onnx, and torchvision has no such network")
+    return options
+
+
+def main() -> int:
+    options = parse_options()
+    options.folder.mkdir(parents=True, exist_ok=True)
+    pairs = list(dict.fromkeys(pair for study in options.study or ["peers"] for pair in STUDIES[study]))
+    names = [name for name in CONTENDERS if any(name in pair for pair in pairs)]
+    results = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        peaks = measure_peaks(Path(scratch))
+        print(f"Peak of one core: {peaks['fp32'] / 1e9:.0f} GFLOP/s in float32, {peaks['bf16'] / 1e9:.0f} in bfloat16")
+        print(f"Cells hold the least ms for a sample, the share of peak, and the error against {names[0]}.\n")
+        print_row("", names)
+        for name in options.models:
+            model = Model(name, options.folder.absolute(), options.ampc.absolute(), Path(scratch))
+            results[name] = measure(model, names, options.rounds)
+            print_row(name, [describe(contender, results[name].get(contender), peaks) for contender in names])
+    print_ratios(pairs, results)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
