@@ -12,7 +12,9 @@ enum {
     SHORT_BLOCKS = 32,        /* every length up to this is tried, */
     LONG_BLOCKS = 8,          /* and so many ways to cut the axis into the longest blocks that fit */
     SCATTERED_ROWS = 8,       /* each row of a tile that crosses lines needs a pointer register */
-    THUMB_ROWS = 6
+    THUMB_ROWS = 6,
+    CACHE_WAY = 4096, /* addresses so far apart compete for one set of a first-level cache, */
+    ROWS_IN_A_SET = 7 /* which has at least eight lines, and needs one for the weights */
 };
 
 typedef struct {
@@ -20,7 +22,7 @@ typedef struct {
     const Kernel *kernel;
     bool saves_memory;
     bool narrow_weights, narrow_source; /* to be widened in the loop */
-    int64_t block_bytes;
+    int64_t block_bytes, row_bytes;
     Schedule best;
     double least;
 } Search;
@@ -104,6 +106,12 @@ static bool crosses_lines(const Kernel *kernel, const Schedule *schedule) {
     return schedule->block_axis < last && kernel->window.axes[last].outputs % schedule->rows != 0;
 }
 
+/* Whether a tile's rows would evict each other, as those of 1024 floats do. */
+static bool overfills_a_set(const Search *search, int64_t rows) {
+    int64_t apart = search->row_bytes & -search->row_bytes;
+    return search->target->level1_bytes && divide_up(rows * minimum(apart, CACHE_WAY), CACHE_WAY) > ROWS_IN_A_SET;
+}
+
 static double tile_cost(const Search *search, const Schedule *schedule, int64_t rows, int64_t vectors) {
     if (!rows || !vectors) return 0;
     const Kernel *kernel = search->kernel;
@@ -113,7 +121,7 @@ static double tile_cost(const Search *search, const Schedule *schedule, int64_t 
         overhead += 8 * (double)rows;
         step += counts_instructions(search->target) ? (double)rows : 0;
     }
-    return (double)steps * step + overhead;
+    return (double)steps * step * (overfills_a_set(search, rows) ? 1.5 : 1) + overhead;
 }
 
 static double block_cost(const Search *search, const Schedule *schedule, int64_t pixels) {
@@ -211,6 +219,15 @@ static int64_t choose_block_axis(const Kernel *kernel, int64_t budget) {
     return line.block_axis;
 }
 
+/* From one row of a tile to the next. */
+static int64_t row_bytes(const Kernel *kernel) {
+    int last = kernel->window.rank - 1;
+    const Access *source = &expression_root(&kernel->source)->access;
+    int64_t bytes = kernel->schedule.staged ? padded_channels(kernel) * dtypes[staged_dtype(kernel)].bytes
+                                            : source->strides[last] * dtypes[source->buffer->dtype].bytes;
+    return bytes * kernel->window.axes[last].stride;
+}
+
 /* The source's expression gains a store into scratch, which is where the tiles then read. */
 static void add_staging(Context *context, Kernel *kernel) {
     Schedule *schedule = &kernel->schedule;
@@ -235,6 +252,7 @@ void tile_contraction(Program *program, Kernel *kernel) {
     schedule->unroll = counts_instructions(target) ? 2 : 4;
     Search search = {target, kernel, .saves_memory = program->thrift || !target->level2_bytes};
     search.block_bytes = block_budget(program, kernel);
+    search.row_bytes = row_bytes(kernel);
     search.narrow_weights = !schedule->dot && dtype_is_narrow(weights_of(kernel)->access.buffer->dtype);
     search.narrow_source =
         !schedule->dot && !schedule->staged && dtype_is_narrow(expression_root(&kernel->source)->access.buffer->dtype);

@@ -43,6 +43,13 @@ static Value round_to_bfloat16(Emitter *emitter, Value x) {
     return v_select(emitter, is_nan(emitter, x), pattern(bits, NAN_BITS), rounded);
 }
 
+Value v_round_sum(Emitter *emitter, Dtype dtype, Value x) {
+    bool native = dtype == DTYPE_BFLOAT16 && emitter->target->dot == DOT_AVX512 && width_of(x) == 16;
+    if (!native || is_widened_bfloat16(x)) return x;
+    Value rounded = call_intrinsic(emitter, "llvm.x86.avx512bf16.cvtneps2bf16.512", NULL, 0, &x, 1);
+    return from_stored(emitter, dtype, LLVMBuildBitCast(emitter->builder, rounded, integers_like(emitter, 16, x), ""));
+}
+
 static LLVMTypeRef halves_type(Emitter *emitter, int width) {
     return vector_type(LLVMHalfTypeInContext(emitter->llvm), width);
 }

@@ -102,6 +102,10 @@ Value v_binary(Emitter *emitter, ScalarOp op, Dtype dtype, Value a, Value b);
 /* To a narrow type it rounds, and gives the float32 of that value. */
 Value v_convert(Emitter *emitter, Dtype from, Dtype to, Value value);
 
+/* Readies a result of arithmetic for a store as `dtype`. Where one instruction rounds it but flushes subnormals, as
+ * only arithmetic may, the store is left with nothing to round. */
+Value v_round_sum(Emitter *emitter, Dtype dtype, Value x);
+
 /* a * b + c, for floats or integers; fused where the target says so. */
 Value v_multiply_add(Emitter *emitter, Value a, Value b, Value c);
 

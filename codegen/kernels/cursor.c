@@ -158,7 +158,9 @@ void cursor_store(Cursor cursor, int axis, Lanes lanes, Value value) {
 }
 
 void cursor_finish(const Cursor *results, Value *sums, int count, int axis, Lanes lanes) {
-    for (int i = 0; i < count; i++) sums[i] = cursor_evaluate(results[i], axis, lanes, sums[i]);
+    Dtype stored = expression_root(results->expression)->access.buffer->dtype;
+    for (int i = 0; i < count; i++)
+        sums[i] = v_round_sum(results->emitter, stored, cursor_evaluate(results[i], axis, lanes, sums[i]));
     for (int i = 0; i < count; i++) cursor_store(results[i], axis, lanes, sums[i]);
 }
 

@@ -4,8 +4,6 @@
 
 #include "support/integer.h"
 
-enum { CACHE_LINE = 64 };
-
 typedef struct {
     Emitter *emitter;
     const Tile *tile;
