@@ -18,7 +18,7 @@ static void describe_program(const Program *program, Compiled *compiled) {
     Context *context = program->context;
     compiled->workspace_bytes = program->workspace_bytes;
     compiled->weight_bytes = program->weight_bytes;
-    for (int i = 0; i < program->kernel_count; i++) compiled->macs += kernel_macs(program->kernels[i]);
+    compiled->macs = program->macs;
     for (int i = 0; i < program->step_count; i++) {
         const Step *step = &program->steps[i];
         const Kernel *kernel = step->kernel;

@@ -1,10 +1,14 @@
 /* memory.c - pack buffers into the workspace. Two share bytes only if no step falls in both their lives.
- * Each goes to the lowest gap that holds it. No one order of placing is always best, so the better of two is kept. */
+ * Each goes to the lowest gap that holds it. No one order of placing is always best, so two are tried, and each is
+ * mended while it leaves gaps. */
 #include "codegen/memory.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "support/integer.h"
+
+enum { MOST_REPAIRS = 48, MOST_PLACINGS = 20000 /* of one buffer, for each order */ };
 
 typedef struct {
     int64_t offset, bytes; /* the offset is negative until it is placed */
@@ -72,19 +76,49 @@ static int64_t lowest_gap(const Placement *placement, const Slot *slot) {
     return offset;
 }
 
-static int64_t place_in_order(const Placement *placement, int (*compare)(const void *, const void *)) {
+/* Returns the place in the order of the first slot to end highest. */
+static int place_in_order(const Placement *placement) {
+    Slot **order = placement->order;
+    for (int i = 0; i < placement->count; i++) order[i]->offset = -1;
+    int top = 0;
     for (int i = 0; i < placement->count; i++) {
-        placement->slots[i].offset = -1;
-        placement->order[i] = &placement->slots[i];
+        order[i]->offset = lowest_gap(placement, order[i]);
+        if (order[i]->offset + order[i]->bytes > order[top]->offset + order[top]->bytes) top = i;
     }
-    qsort((void *)placement->order, (size_t)placement->count, sizeof(Slot *), compare);
-    int64_t bytes = 1;
-    for (int i = 0; i < placement->count; i++) {
-        Slot *slot = placement->order[i];
-        slot->offset = lowest_gap(placement, slot);
-        bytes = maximum(bytes, slot->offset + slot->bytes);
+    return top;
+}
+
+/* Moves a slot ahead of the last one that could have been in its way. */
+static void promote(Slot **order, int place) {
+    Slot *slot = order[place];
+    int rival = place - 1;
+    while (rival > 0 && (order[rival]->last < slot->first || order[rival]->first > slot->last)) rival--;
+    memmove((void *)(order + rival + 1), (void *)(order + rival), (size_t)(place - rival) * sizeof(Slot *));
+    order[rival] = slot;
+}
+
+/* No placement is smaller than this. */
+static int64_t most_in_use(const Program *program, const Placement *placement) {
+    int64_t *changes = NEW_ARRAY(program->context, int64_t, program->step_count + 1), bytes = 0, most = 0;
+    for (const Slot *slot = placement->slots; slot < placement->slots + placement->count; slot++) {
+        changes[slot->first] += slot->bytes;
+        changes[slot->last + 1] -= slot->bytes;
     }
-    return bytes;
+    for (int step = 0; step < program->step_count; step++) most = maximum(most, bytes += changes[step]);
+    return most;
+}
+
+static void improve(Program *program, const Placement *placement, int64_t least) {
+    int64_t repairs = minimum(MOST_REPAIRS, MOST_PLACINGS / placement->count);
+    for (int64_t repair = 0; repair <= repairs && program->workspace_bytes > least; repair++) {
+        int top = place_in_order(placement);
+        int64_t bytes = placement->order[top]->offset + placement->order[top]->bytes;
+        if (bytes < program->workspace_bytes) {
+            program->workspace_bytes = bytes;
+            for (int i = 0; i < placement->count; i++) program->tenants[i]->offset = placement->slots[i].offset;
+        }
+        if (top) promote(placement->order, top);
+    }
 }
 
 void place_buffers(Program *program) {
@@ -104,11 +138,11 @@ void place_buffers(Program *program) {
                                     .last = tenant->last_step,
                                     .longer = longer};
     }
-    program->workspace_bytes = INT64_MAX;
-    for (int order = 0; order < COUNT(orders); order++) {
-        int64_t bytes = place_in_order(&placement, orders[order]);
-        if (bytes >= program->workspace_bytes) continue;
-        program->workspace_bytes = bytes;
-        for (int i = 0; i < count; i++) program->tenants[i]->offset = placement.slots[i].offset;
+    program->workspace_bytes = count ? INT64_MAX : 1;
+    int64_t least = most_in_use(program, &placement);
+    for (int order = 0; count && order < COUNT(orders); order++) {
+        for (int i = 0; i < count; i++) placement.order[i] = &placement.slots[i];
+        qsort((void *)placement.order, (size_t)count, sizeof(Slot *), orders[order]);
+        improve(program, &placement, least);
     }
 }

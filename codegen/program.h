@@ -82,6 +82,7 @@ typedef struct {
 
     Kernel **kernels;
     int kernel_count;
+    int64_t macs; /* known once scheduling starts */
 
     struct Packing **packings;
     int packing_count;

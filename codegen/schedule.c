@@ -87,6 +87,7 @@ static double vector_operations(const Target *target, const Kernel *kernel) {
 }
 
 void schedule_kernels(Program *program) {
+    for (int i = 0; i < program->kernel_count; i++) program->macs += kernel_macs(program->kernels[i]);
     for (int i = 0; i < program->kernel_count; i++) {
         Kernel *kernel = program->kernels[i];
         Schedule *schedule = &kernel->schedule;

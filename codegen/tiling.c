@@ -13,9 +13,14 @@ enum {
     LONG_BLOCKS = 8,          /* and so many ways to cut the axis into the longest blocks that fit */
     SCATTERED_ROWS = 8,       /* each row of a tile that crosses lines needs a pointer register */
     THUMB_ROWS = 6,
+    LOOP_INSTRUCTIONS = 4,
     CACHE_WAY = 4096, /* addresses so far apart compete for one set of a first-level cache, */
     ROWS_IN_A_SET = 7 /* which has at least eight lines, and needs one for the weights */
 };
+
+/* On bare metal, an instruction of code must save this share of the model's multiply-adds: 1% of its time for each
+ * kilobyte, roughly. */
+#define CODE_PRICE 8e-5
 
 typedef struct {
     const Target *target;
@@ -23,6 +28,7 @@ typedef struct {
     bool saves_memory;
     bool narrow_weights, narrow_source; /* to be widened in the loop */
     int64_t block_bytes, row_bytes;
+    double code_price; /* of one instruction, in instructions run */
     Schedule best;
     double least;
 } Search;
@@ -33,7 +39,7 @@ static bool counts_instructions(const Target *target) {
 
 double tile_step_cost(const Target *target, int64_t rows, int64_t vectors) {
     double products = (double)(rows * vectors), loads = (double)(rows + vectors);
-    if (counts_instructions(target)) return products * (target->fused_multiply_add ? 1 : 2) + loads + 2;
+    if (counts_instructions(target)) return products * (target->fused_multiply_add ? 1 : 2) + loads;
     /* Loads hide behind arithmetic, but never wholly, and weights come from further away than rows. */
     return fmax(fmax(products / target->pipes, target->latency), loads / 2) + 0.03 * (loads + 2 * (double)vectors);
 }
@@ -117,6 +123,7 @@ static double tile_cost(const Search *search, const Schedule *schedule, int64_t 
     const Kernel *kernel = search->kernel;
     int64_t steps = kernel_taps(kernel) * padded_channels(kernel) / (schedule->dot ? 2 : 1);
     double step = widened_step_cost(search, rows, vectors), overhead = 16;
+    if (counts_instructions(search->target)) step += LOOP_INSTRUCTIONS / (double)schedule->unroll;
     if (crosses_lines(kernel, schedule)) {
         overhead += 8 * (double)rows;
         step += counts_instructions(search->target) ? (double)rows : 0;
@@ -145,11 +152,23 @@ static double block_overhead(const Search *search, const Schedule *schedule) {
     return cost;
 }
 
+static double tile_instructions(const Search *search, const Schedule *schedule, int64_t rows, int64_t vectors) {
+    const Expression *result = &search->kernel->result;
+    int finish = 2 * result->count + (kernel_output(search->kernel)->dtype == DTYPE_BFLOAT16 ? 8 : 0);
+    if (!rows || !vectors) return 0;
+    return (double)schedule->unroll * widened_step_cost(search, rows, vectors) + (double)(rows * vectors * finish);
+}
+
 /* Each shape of tile is a copy of the code. */
-static int tile_shapes(const Search *search, const Schedule *schedule, int64_t full_pixels, int64_t last_pixels) {
-    int64_t full_tail = full_pixels % schedule->rows, last_tail = last_pixels % schedule->rows;
-    int heights = 1 + (full_tail != 0) + (last_tail != 0 && last_tail != full_tail);
-    return heights * (1 + (kernel_columns(search->kernel) % (schedule->vectors * search->target->lanes) != 0));
+static double code_instructions(const Search *search, const Schedule *schedule, int64_t pixels, int64_t last_pixels) {
+    int64_t tail = pixels % schedule->rows, last_tail = last_pixels % schedule->rows;
+    int64_t heights[] = {schedule->rows, tail, last_tail == tail ? 0 : last_tail};
+    int64_t lanes = search->target->lanes, rest = kernel_columns(search->kernel) % (schedule->vectors * lanes);
+    double instructions = 0;
+    for (int i = 0; i < COUNT(heights); i++)
+        instructions += tile_instructions(search, schedule, heights[i], schedule->vectors) +
+                        tile_instructions(search, schedule, heights[i], divide_up(rest, lanes));
+    return instructions;
 }
 
 static void consider(Search *search, Schedule schedule) {
@@ -171,8 +190,8 @@ static void consider(Search *search, Schedule schedule) {
         cost *= imbalance(schedule.units, schedule.workers) * imbalance(panels, schedule.parts) *
                 (double)(blocks * schedule.block_rows) / (double)extent;
     }
-    int shapes = tile_shapes(search, &schedule, schedule.block_rows * inner, last_rows * inner);
-    cost *= 1 + shapes * (search->target->bare_metal ? 0.05 : 0.003);
+    double code = code_instructions(search, &schedule, schedule.block_rows * inner, last_rows * inner);
+    cost = search->target->bare_metal ? cost * (double)repeats + code * search->code_price : cost * (1 + 1e-5 * code);
     if (search->saves_memory) cost *= 1 + 0.1 * fmin(bytes / SMALL_BLOCK_BYTES, 1);
     if (search->best.units && cost >= search->least) return;
     search->least = cost;
@@ -249,9 +268,9 @@ void tile_contraction(Program *program, Kernel *kernel) {
     Schedule *schedule = &kernel->schedule;
     schedule->dot = uses_dot(target, kernel);
     schedule->staged = needs_staging(program, kernel);
-    schedule->unroll = counts_instructions(target) ? 2 : 4;
     Search search = {target, kernel, .saves_memory = program->thrift || !target->level2_bytes};
     search.block_bytes = block_budget(program, kernel);
+    search.code_price = CODE_PRICE * (double)program->macs / target->lanes;
     search.row_bytes = row_bytes(kernel);
     search.narrow_weights = !schedule->dot && dtype_is_narrow(weights_of(kernel)->access.buffer->dtype);
     search.narrow_source =
@@ -260,10 +279,11 @@ void tile_contraction(Program *program, Kernel *kernel) {
 
     Schedule trial = *schedule;
     int64_t most_vectors = minimum(MAX_TILE_VECTORS, divide_up(kernel_columns(kernel), target->lanes));
-    for (trial.parts = 1; trial.parts <= trial.workers; trial.parts += maximum(1, trial.workers - 1))
-        for (trial.vectors = 1; trial.vectors <= most_vectors; trial.vectors++)
-            for (trial.rows = 1; trial.rows <= MAX_TILE_ROWS; trial.rows++)
-                if (fits_registers(&search, trial.rows, trial.vectors)) consider_blocks(&search, trial);
+    for (trial.unroll = target->bare_metal ? 1 : 4; trial.unroll <= 4; trial.unroll *= 2)
+        for (trial.parts = 1; trial.parts <= trial.workers; trial.parts += maximum(1, trial.workers - 1))
+            for (trial.vectors = 1; trial.vectors <= most_vectors; trial.vectors++)
+                for (trial.rows = 1; trial.rows <= MAX_TILE_ROWS; trial.rows++)
+                    if (fits_registers(&search, trial.rows, trial.vectors)) consider_blocks(&search, trial);
     *schedule = search.best;
 
     schedule->slab_rows = schedule->block_axis == 0 ? schedule->block_rows : 1;
