@@ -8,7 +8,7 @@
 typedef enum { CODE_OBJECT, CODE_ASSEMBLY, CODE_LLVM } CodeFormat;
 
 /* What the entry points return. */
-enum { RUN_OK, RUN_NULL_POINTER, RUN_MISALIGNED_WORKSPACE };
+enum { RUN_OK, RUN_NULL_POINTER, RUN_MISALIGNED_WORKSPACE, RUN_NOT_INITIALIZED };
 
 typedef struct {
     const Target *target;
@@ -16,6 +16,7 @@ typedef struct {
     CodeFormat format;
     int threads; /* 0, or the workers that PREFIX_run_parallel is split for */
     bool reproducible;
+    bool offload;               /* to oneDNN */
     bool direct_convolution;    /* no Winograd */
     int64_t max_ram, max_flash; /* 0 for no limit */
 

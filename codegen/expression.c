@@ -105,6 +105,18 @@ Term *expression_root(const Expression *expression) {
     return &expression->terms[expression->count - 1];
 }
 
+Term *expression_only_reader(const Expression *expression, const Term *term) {
+    Term *reader = NULL;
+    for (int i = 0; i < expression->count; i++) {
+        for (int j = 0; j < MAX_OPERANDS; j++) {
+            if (expression->terms[i].operands[j] != term) continue;
+            if (reader) return NULL;
+            reader = &expression->terms[i];
+        }
+    }
+    return reader;
+}
+
 void expression_view(Expression *expression, const Type *space, const View *view) {
     for (int i = 0; i < expression->count; i++) {
         Access *access = &expression->terms[i].access, viewed = {access->buffer, access->offset};

@@ -90,6 +90,7 @@ Tensor term_tensor(const Term *load, const Type *space);
 /* Copies a tree, with equal terms made one. */
 Expression expression_create(Context *context, const Term *root, const Type *space);
 Term *expression_root(const Expression *expression);
+Term *expression_only_reader(const Expression *expression, const Term *term); /* NULL if it has several */
 
 void expression_view(Expression *expression, const Type *space, const View *view);
 void expression_transpose(Expression *expression, const int *axes); /* new axis i is old axes[i] */

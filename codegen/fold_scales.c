@@ -10,18 +10,6 @@ typedef struct {
     bool scales, shifts;
 } Affine;
 
-static Term *only_reader(const Expression *expression, const Term *term) {
-    Term *reader = NULL;
-    for (int i = 0; i < expression->count; i++) {
-        for (int j = 0; j < MAX_OPERANDS; j++) {
-            if (expression->terms[i].operands[j] != term) continue;
-            if (reader) return NULL;
-            reader = &expression->terms[i];
-        }
-    }
-    return reader;
-}
-
 /* The term's value for each column, or NULL unless it is finite and varies in no other way. */
 static float *column_values(Context *context, const Kernel *kernel, const Term *term) {
     if (term->kind != TERM_NUMBER && !term_is_constant_load(term)) return NULL;
@@ -102,10 +90,11 @@ static void fold_scale(Context *context, Kernel *kernel) {
     int64_t count = kernel_groups(kernel) * kernel_columns(kernel);
     Affine affine = {NEW_ARRAY(context, float, count), NEW_ARRAY(context, float, count)};
     for (int64_t i = 0; i < count; i++) affine.scale[i] = 1;
-    Term *sum = kernel->result.terms;
-    while (sum->kind != TERM_SUM) sum++;
-    Term *last = sum, *reader = only_reader(&kernel->result, sum);
-    for (; absorb(context, kernel, last, reader, &affine); reader = only_reader(&kernel->result, last)) last = reader;
+    Term *sum = kernel_sum(kernel), *last = sum, *reader = expression_only_reader(&kernel->result, sum);
+    while (absorb(context, kernel, last, reader, &affine)) {
+        last = reader;
+        reader = expression_only_reader(&kernel->result, last);
+    }
     if (!affine.scales || !scaled_weights_fit(kernel, affine.scale)) return;
 
     kernel->column_scale = affine.scale;

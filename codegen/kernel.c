@@ -53,6 +53,12 @@ int64_t kernel_macs(const Kernel *kernel) {
     return type_elements(&kernel->result.space) * kernel_taps(kernel) * kernel_channels(kernel);
 }
 
+Term *kernel_sum(const Kernel *kernel) {
+    Term *sum = kernel->result.terms;
+    while (sum->kind != TERM_SUM) sum++;
+    return sum;
+}
+
 Buffer *kernel_output(const Kernel *kernel) {
     return expression_root(&kernel->result)->access.buffer;
 }
@@ -61,7 +67,7 @@ const char *kernel_kind_name(const Kernel *kernel) {
     static const char *const names[KERNEL_KIND_COUNT] = {
         [KERNEL_MAP] = "map",           [KERNEL_SCATTER] = "scatter", [KERNEL_REDUCE] = "reduce",
         [KERNEL_SCAN] = "scan",         [KERNEL_WINDOW] = "window",   [KERNEL_CONTRACT] = "contract",
-        [KERNEL_WINOGRAD] = "winograd",
+        [KERNEL_WINOGRAD] = "winograd", [KERNEL_OFFLOAD] = "dnnl",
     };
     return names[kernel->kind];
 }
@@ -73,9 +79,10 @@ const char *kernel_describe(Context *context, const Kernel *kernel) {
         text_format(&text, " of ");
         for (int axis = 0; axis < kernel->window.rank; axis++)
             text_format(&text, "%lldx", (long long)kernel->window.axes[axis].taps);
-        text_format(&text, "%lld, tile %lldx%lld", (long long)kernel_channels(kernel), (long long)kernel->schedule.rows,
-                    (long long)kernel->schedule.vectors);
+        text_format(&text, "%lld", (long long)kernel_channels(kernel));
     }
+    if (kernel->schedule.rows)
+        text_format(&text, ", tile %lldx%lld", (long long)kernel->schedule.rows, (long long)kernel->schedule.vectors);
     return text.data;
 }
 

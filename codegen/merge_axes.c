@@ -62,6 +62,7 @@ static void merge_window(Kernel *kernel) {
 void merge_axes(Program *program) {
     for (int i = 0; i < program->kernel_count; i++) {
         Kernel *kernel = program->kernels[i];
+        if (kernel->kind == KERNEL_OFFLOAD) continue;
         if (kernel_has_window(kernel))
             merge_window(kernel);
         else if (kernel->source.count)

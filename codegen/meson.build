@@ -10,6 +10,7 @@ sources += files(
   'layout.c',
   'memory.c',
   'merge_axes.c',
+  'offload.c',
   'pack.c',
   'place.c',
   'plan.c',

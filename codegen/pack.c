@@ -91,13 +91,15 @@ static void pack_panels(Packer *packer, Kernel *kernel) {
     Packing packing = {.tensor = in_panel_order(packer->program->context, kernel), .scale = kernel->column_scale};
     const Type *type = &packing.tensor.type;
     bool interleaves = dtype_is_narrow(constant->dtype) && target_interleaves(target, constant->dtype);
-    int64_t last_vectors = divide_up(type->shape[1] % (schedule->vectors * target->lanes), target->lanes);
+    bool row_major = kernel->kind == KERNEL_OFFLOAD; /* which is panels of one column */
+    int64_t lanes = row_major ? 1 : target->lanes, vectors = row_major ? 1 : schedule->vectors;
+    int64_t last_vectors = divide_up(type->shape[1] % (vectors * lanes), lanes);
     packing.format = (PanelFormat){
-        .panel_columns = schedule->vectors * target->lanes,
-        .lanes = target->lanes,
+        .panel_columns = vectors * lanes,
+        .lanes = lanes,
         .channels = schedule->dot ? padded_channels(kernel) : type->shape[type->rank - 1],
         .step = schedule->dot ? 2 : 1,
-        .interleaved_whole = interleaves && packs_pairs(kernel, schedule->vectors),
+        .interleaved_whole = interleaves && packs_pairs(kernel, vectors),
         .interleaved_last = interleaves && packs_pairs(kernel, last_vectors),
     };
     int64_t depth = packed_depth(&packing), elements = type->shape[0] * group_elements(&packing);

@@ -14,6 +14,7 @@ typedef enum {
     KERNEL_WINDOW, /* pooling and depthwise convolution */
     KERNEL_CONTRACT,
     KERNEL_WINOGRAD,
+    KERNEL_OFFLOAD, /* a contraction that oneDNN runs */
     KERNEL_KIND_COUNT
 } KernelKind;
 
@@ -37,6 +38,7 @@ typedef struct {
     int64_t chunk;  /* channels that Winograd's form transforms at a time */
 
     int64_t carried; /* a reduction's units are the rows that it reduces, with the running values in scratch */
+    int64_t layer;   /* its number among the offloaded kernels */
 } Schedule;
 
 typedef struct {
@@ -82,7 +84,8 @@ typedef struct {
 
     Kernel **kernels;
     int kernel_count;
-    int64_t macs; /* known once scheduling starts */
+    int64_t macs; /* these two are counted by scheduling */
+    int offloaded_count;
 
     struct Packing **packings;
     int packing_count;
@@ -98,6 +101,7 @@ typedef struct {
 /* The passes, in order. */
 void fuse_kernels(Program *program);
 void fold_scales(Program *program);
+void offload_kernels(Program *program);
 void merge_axes(Program *program);
 void schedule_kernels(Program *program);
 void pack_weights(Program *program);
@@ -123,6 +127,7 @@ int64_t window_reach(const WindowAxis *axis, int64_t outputs);
 bool kernel_has_window(const Kernel *kernel);
 bool kernel_reduces(const Kernel *kernel, int axis);
 int64_t kernel_macs(const Kernel *kernel);
+Term *kernel_sum(const Kernel *kernel); /* in its result */
 Buffer *kernel_output(const Kernel *kernel);
 void kernel_list_arguments(Context *context, Kernel *kernel);
 const char *kernel_kind_name(const Kernel *kernel);

@@ -21,7 +21,7 @@ static void schedule_map(Program *program, Kernel *kernel) {
     by_first_axis(&kernel->schedule, space->shape[0], space->rank == 1 ? MAP_UNIT_VECTORS * program->target->lanes : 1);
 }
 
-static void schedule_scatter(Program *program, Kernel *kernel) {
+static void schedule_whole(Program *program, Kernel *kernel) {
     (void)program;
     by_first_axis(&kernel->schedule, kernel->result.space.shape[0], kernel->result.space.shape[0]);
 }
@@ -73,9 +73,15 @@ static void schedule_contract(Program *program, Kernel *kernel) {
     if (!tile_winograd(program, kernel)) tile_contraction(program, kernel);
 }
 
+static void schedule_offload(Program *program, Kernel *kernel) {
+    schedule_whole(program, kernel);
+    kernel->schedule.layer = program->offloaded_count++;
+}
+
 static void (*const rules[KERNEL_KIND_COUNT])(Program *, Kernel *) = {
-    [KERNEL_MAP] = schedule_map,     [KERNEL_SCATTER] = schedule_scatter, [KERNEL_REDUCE] = schedule_reduce,
-    [KERNEL_SCAN] = schedule_reduce, [KERNEL_WINDOW] = schedule_window,   [KERNEL_CONTRACT] = schedule_contract,
+    [KERNEL_MAP] = schedule_map,         [KERNEL_SCATTER] = schedule_whole, [KERNEL_REDUCE] = schedule_reduce,
+    [KERNEL_SCAN] = schedule_reduce,     [KERNEL_WINDOW] = schedule_window, [KERNEL_CONTRACT] = schedule_contract,
+    [KERNEL_OFFLOAD] = schedule_offload,
 };
 
 static double vector_operations(const Target *target, const Kernel *kernel) {

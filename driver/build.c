@@ -124,11 +124,16 @@ static bool choose_codegen(Context *context, const Options *options, CodegenOpti
                                                  : CODE_OBJECT,
         .threads = options->threads,
         .reproducible = options->reproducible,
+        .offload = options->offload != 0,
         .direct_convolution = options->convolution == CONVOLUTION_DIRECT,
         .max_ram = options->max_ram,
         .max_flash = options->max_flash,
     };
-    return codegen->target != NULL;
+    if (!codegen->target) return false;
+    if (codegen->offload && codegen->target->bare_metal)
+        return diagnose_error(context, NOWHERE, "--offload needs an operating system, and %s has none",
+                              codegen->target->description);
+    return true;
 }
 
 Build *build_start(Context *context, const Options *options) {

@@ -182,6 +182,8 @@ static const Option table[] = {
      parse_count, FIELD(threads), .most = MAX_THREADS},
     {{"convolution", "auto|direct", "Whether 3x3 convolutions may use Winograd's algorithm"},
      parse_choice, FIELD(convolution)},
+    {{"offload", "dnnl", "Call oneDNN for convolutions and matrix products"},
+     parse_choice, FIELD(offload)},
     {{"reproducible", NULL, "Give the same output bits on every target"},
      parse_switch, FIELD(reproducible)},
 
@@ -244,6 +246,10 @@ bool options_check(Context *context, const Options *options, const char *command
                                   table[i].commands, command);
     if (options->max_error > 0 && !options->inputs.count)
         return diagnose_error(context, NOWHERE, "--max-error needs samples to measure on: give them with --input");
+    if (options->offload && (options->reproducible || options->max_ram))
+        return diagnose_error(context, NOWHERE, "--offload cannot go with --%s: oneDNN %s",
+                              options->reproducible ? "reproducible" : "max-ram",
+                              options->reproducible ? "orders its sums as it likes" : "takes memory from the heap");
     if (options->precision == DTYPE_FLOAT32 && (options->weights_only || options->narrow_io))
         return diagnose_error(context, NOWHERE, "--%s needs a 16-bit type, but --precision is fp32",
                               options->weights_only ? "weights-only" : "narrow-io");

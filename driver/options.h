@@ -31,7 +31,7 @@ typedef struct {
     const char *policy;
 
     const char *triple, *cpu, *features, *float_abi, *imitate;
-    int threads, convolution;
+    int threads, convolution, offload;
     bool reproducible;
     int64_t max_ram, max_flash;
     double max_error;

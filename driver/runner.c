@@ -42,6 +42,7 @@ Runner *runner_create(Build *build) {
     assert(build->stage < STAGE_CODE);
     Context *context = build->context;
     CodegenOptions *codegen = &build->codegen;
+    codegen->offload = false; /* the compiler itself does not link oneDNN */
     if (!target_runs_here(build->context, codegen->target)) {
         diagnose_error(context, NOWHERE, "this machine cannot run code for %s", codegen->target->description);
         diagnose_note(context, NOWHERE,

@@ -92,6 +92,8 @@ Bytes stub_print(const Build *build) {
         {"ok", number(context, RUN_OK)},
         {"null_pointer", number(context, RUN_NULL_POINTER)},
         {"misaligned_workspace", number(context, RUN_MISALIGNED_WORKSPACE)},
+        {"offload", only_if(codegen->offload)},
+        {"not_initialized", number(context, RUN_NOT_INITIALIZED)},
         {"threads", codegen->threads ? number(context, codegen->threads) : NULL},
         {"bfloat16", only_if(interface.has_dtype[DTYPE_BFLOAT16])},
         {"float16", only_if(interface.has_dtype[DTYPE_FLOAT16])},

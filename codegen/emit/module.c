@@ -72,13 +72,21 @@ static const char *prefixed(Emitter *emitter, const char *name) {
     return arena_format(emitter->context, "%s_%s", emitter->options->prefix, name);
 }
 
-Value function_begin(Emitter *emitter, Signature signature) {
+static Value declare(Emitter *emitter, const char *name, Signature signature) {
     size_t count = strlen(signature.parameters);
     LLVMTypeRef *types = NEW_ARRAY(emitter->context, LLVMTypeRef, count);
     for (size_t i = 0; i < count; i++) types[i] = parameter_type(emitter, signature.parameters[i]);
     LLVMTypeRef result = signature.returns_int ? parameter_type(emitter, 'i') : LLVMVoidTypeInContext(emitter->llvm);
-    Value function = LLVMAddFunction(emitter->module, prefixed(emitter, signature.name),
-                                     LLVMFunctionType(result, types, (unsigned)count, false));
+    return LLVMAddFunction(emitter->module, name, LLVMFunctionType(result, types, (unsigned)count, false));
+}
+
+Value function_import(Emitter *emitter, Signature signature) {
+    Value function = LLVMGetNamedFunction(emitter->module, signature.name);
+    return function ? function : declare(emitter, signature.name, signature);
+}
+
+Value function_begin(Emitter *emitter, Signature signature) {
+    Value function = declare(emitter, prefixed(emitter, signature.name), signature);
     if (!signature.exported) LLVMSetLinkage(function, LLVMInternalLinkage);
     LLVMSetSection(function, arena_format(emitter->context, ".text.%s", emitter->options->prefix));
     add_attributes(emitter, function);
@@ -108,6 +116,16 @@ void function_call_pointer(Emitter *emitter, Value pointer, const Value *argumen
     for (int i = 0; i < count; i++) types[i] = LLVMTypeOf(arguments[i]);
     LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(emitter->llvm), types, (unsigned)count, false);
     LLVMBuildCall2(emitter->builder, type, pointer, (Value *)arguments, (unsigned)count, "");
+}
+
+Value module_state(Emitter *emitter) {
+    const char *name = prefixed(emitter, "state");
+    Value global = LLVMGetNamedGlobal(emitter->module, name);
+    if (global) return global;
+    global = LLVMAddGlobal(emitter->module, parameter_type(emitter, 'p'), name);
+    LLVMSetInitializer(global, LLVMConstNull(parameter_type(emitter, 'p')));
+    LLVMSetLinkage(global, LLVMInternalLinkage);
+    return global;
 }
 
 Value module_table(Emitter *emitter, const char *name, Bytes contents, int alignment) {

@@ -31,6 +31,7 @@ typedef struct {
 
 /* Adds a function, which is never inlined, and moves the builder into it. */
 Value function_begin(Emitter *emitter, Signature signature);
+Value function_import(Emitter *emitter, Signature signature); /* from elsewhere, so its name has no prefix */
 Value function_parameter(Emitter *emitter, int index);
 void function_return(Emitter *emitter, Value result); /* NULL for none */
 Value function_call(Emitter *emitter, Value function, const Value *arguments, int count);
@@ -40,6 +41,9 @@ void function_call_pointer(Emitter *emitter, Value pointer, const Value *argumen
 
 /* Small read-only data, which counts as code. */
 Value module_table(Emitter *emitter, const char *name, Bytes contents, int alignment);
+
+/* The address of a pointer that starts as NULL: all the writable data that an object can have. */
+Value module_state(Emitter *emitter);
 
 /* The address of the weights. `fill` is called once, on zeroed memory: for an object, that is their place in the
  * finished file, so LLVM never holds a copy. */

@@ -124,6 +124,7 @@ bool call_graph_measure(CallGraph *graph, Bytes object, int64_t *stack_bytes) {
     int count = 0;
     const Import *imports = elf_imports(context, object, &count);
     for (int i = 0; i < count; i++) {
+        if (LLVMGetNamedFunction(graph->emitter->module, imports[i].symbol)) continue; /* we asked for it */
         int bytes = helper_bytes(context, target, imports[i].symbol);
         if (bytes < 0)
             return diagnose_error(context, NOWHERE, "code for %s would need the library function '%s'",

@@ -4,6 +4,7 @@
  * thousands, and it needs no relocations. */
 #include <string.h>
 
+#include "codegen/kernels/dnnl.h"
 #include "codegen/kernels/functions.h"
 #include "codegen/memory.h"
 #include "codegen/pack.h"
@@ -180,9 +181,8 @@ static void refuse_if(Emitter *emitter, Variable status, Value condition, int co
     v_set(emitter, status, v_select(emitter, condition, v_index(emitter, code), old));
 }
 
-static void refuse_null(Emitter *emitter, Variable status, Value pointer) {
-    refuse_if(emitter, status, v_index_equal(emitter, v_address(emitter, pointer), v_index(emitter, 0)),
-              RUN_NULL_POINTER);
+static void refuse_null(Emitter *emitter, Variable status, Value pointer, int code) {
+    refuse_if(emitter, status, v_index_equal(emitter, v_address(emitter, pointer), v_index(emitter, 0)), code);
 }
 
 static void emit_entry_point(const Entry *entry, const char *name, Form form) {
@@ -199,13 +199,14 @@ static void emit_entry_point(const Entry *entry, const char *name, Form form) {
             Value excess = v_index_remainder(emitter, v_address(emitter, base), emitter->target->alignment);
             refuse_if(emitter, status, v_index_less(emitter, zero, excess), RUN_MISALIGNED_WORKSPACE);
         }
-        refuse_null(emitter, status, base);
+        refuse_null(emitter, status, base, RUN_NULL_POINTER);
         v_store_pointer(emitter, bases, i, base);
     }
     if (entry->weights) v_store_pointer(emitter, bases, given, entry->weights);
     Value arguments[] = {bases, v_null(emitter), v_null(emitter)};
     for (int i = pool; i < count; i++) arguments[1 + i - pool] = function_parameter(emitter, i);
-    if (form == FORM_PARALLEL) refuse_null(emitter, status, arguments[1]);
+    if (form == FORM_PARALLEL) refuse_null(emitter, status, arguments[1], RUN_NULL_POINTER);
+    if (emitter->options->offload) refuse_null(emitter, status, dnnl_model(emitter), RUN_NOT_INITIALIZED);
     Value result = v_get(emitter, status);
     EMIT_IF (emitter, accepted, v_index_equal(emitter, result, zero))
         function_call(emitter, entry->walk, arguments, entry->takes_pool ? 3 : 1);
@@ -227,5 +228,6 @@ bool emit_program(const Program *program, Compiled *compiled) {
     emit_entry_point(&entry, "run", FORM_PLAIN);
     if (options->threads) emit_entry_point(&entry, "run_parallel", FORM_PARALLEL);
     if (options->generic_entry) emit_entry_point(&entry, "call", FORM_GENERIC);
+    if (options->offload) emit_dnnl_lifecycle(entry.emitter, program, entry.weights);
     return module_finish(entry.emitter, compiled);
 }

@@ -5,9 +5,9 @@
 #include "support/text.h"
 
 static void (*const emitters[KERNEL_KIND_COUNT])(const Frame *) = {
-    [KERNEL_MAP] = emit_map,           [KERNEL_SCATTER] = emit_map,   [KERNEL_REDUCE] = emit_reduce,
-    [KERNEL_SCAN] = emit_scan,         [KERNEL_WINDOW] = emit_window, [KERNEL_CONTRACT] = emit_contract,
-    [KERNEL_WINOGRAD] = emit_winograd,
+    [KERNEL_MAP] = emit_map,           [KERNEL_SCATTER] = emit_map,     [KERNEL_REDUCE] = emit_reduce,
+    [KERNEL_SCAN] = emit_scan,         [KERNEL_WINDOW] = emit_window,   [KERNEL_CONTRACT] = emit_contract,
+    [KERNEL_WINOGRAD] = emit_winograd, [KERNEL_OFFLOAD] = emit_offload,
 };
 
 static void add_numbers(Text *key, const int64_t *numbers, int count) {

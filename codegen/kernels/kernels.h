@@ -19,6 +19,7 @@ void emit_scan(const Frame *frame);
 void emit_window(const Frame *frame);
 void emit_contract(const Frame *frame);
 void emit_winograd(const Frame *frame);
+void emit_offload(const Frame *frame);
 
 /* A point in an expression's space, held as a pointer for each access and an index for each iota. */
 typedef struct {

@@ -1,6 +1,7 @@
 sources += files(
   'contract.c',
   'cursor.c',
+  'dnnl.c',
   'entry.c',
   'functions.c',
   'loops.c',

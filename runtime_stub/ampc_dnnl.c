@@ -1,0 +1,159 @@
+/* ampc_dnnl.c - run a model's offloaded layers in oneDNN. Whatever can fail happens in ampc_dnnl_init. */
+#include "ampc_dnnl.h"
+
+#include <dnnl.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdlib.h>
+
+enum { SOURCE, WEIGHTS, RESULT, SCRATCH, BIAS, ROLE_COUNT };
+
+typedef struct {
+    const AmpcDnnlLayer *description;
+    dnnl_primitive_t primitive;
+    dnnl_exec_arg_t arguments[ROLE_COUNT];
+} Layer;
+
+struct AmpcDnnlModel {
+    dnnl_engine_t engine;
+    dnnl_stream_t stream;
+    pthread_mutex_t mutex; /* a stream and its memories serve one call at a time */
+    const uint8_t *weights;
+    void *scratch;
+    size_t scratch_bytes;
+    int count;
+    Layer layers[];
+};
+
+/* Without strides, oneDNN chooses the layout. */
+static dnnl_memory_desc_t describe(const AmpcDnnlTensor *tensor, bool with_strides) {
+    dnnl_memory_desc_t memory = {0};
+    dnnl_data_type_t type = tensor->is_bfloat16 ? dnnl_bf16 : dnnl_f32;
+    if (with_strides)
+        dnnl_memory_desc_init_by_strides(&memory, (int)tensor->rank, tensor->shape, type, tensor->strides);
+    else
+        dnnl_memory_desc_init_by_tag(&memory, (int)tensor->rank, tensor->shape, type, dnnl_format_tag_any);
+    return memory;
+}
+
+static dnnl_primitive_desc_t choose_implementation(const AmpcDnnlModel *model, const AmpcDnnlLayer *layer) {
+    dnnl_memory_desc_t source = describe(&layer->source, true), result = describe(&layer->result, true);
+    dnnl_memory_desc_t weights = describe(&layer->weights, layer->weights.offset < 0);
+    dnnl_memory_desc_t bias = describe(&layer->bias, true);
+    union {
+        dnnl_convolution_desc_t convolution;
+        dnnl_matmul_desc_t product;
+    } operation;
+    bool failed = layer->is_convolution
+                      ? dnnl_dilated_convolution_forward_desc_init(
+                            &operation.convolution, dnnl_forward_inference, dnnl_convolution_direct, &source, &weights,
+                            &bias, &result, layer->strides, layer->gaps, layer->before, layer->after)
+                      : dnnl_matmul_desc_init(&operation.product, &source, &weights, &bias, &result);
+    dnnl_post_ops_t ending = NULL;
+    dnnl_primitive_attr_t attributes = NULL;
+    dnnl_primitive_desc_t chosen = NULL;
+    failed = failed || dnnl_post_ops_create(&ending) || dnnl_primitive_attr_create(&attributes) ||
+             (layer->has_relu && dnnl_post_ops_append_eltwise(ending, 1, dnnl_eltwise_relu, 0, 0)) ||
+             dnnl_primitive_attr_set_post_ops(attributes, ending) ||
+             dnnl_primitive_attr_set_scratchpad_mode(attributes, dnnl_scratchpad_mode_user) ||
+             dnnl_primitive_desc_create(&chosen, &operation, attributes, model->engine, NULL);
+    dnnl_primitive_attr_destroy(attributes);
+    dnnl_post_ops_destroy(ending);
+    return failed ? NULL : chosen;
+}
+
+static bool reorder_weights(const AmpcDnnlModel *model, const Layer *layer, const dnnl_memory_desc_t *wanted) {
+    const AmpcDnnlTensor *weights = &layer->description->weights;
+    dnnl_memory_desc_t stored = describe(weights, true);
+    dnnl_exec_arg_t arguments[] = {{DNNL_ARG_FROM, NULL}, {DNNL_ARG_TO, layer->arguments[WEIGHTS].memory}};
+    dnnl_primitive_desc_t chosen = NULL;
+    dnnl_primitive_t reorder = NULL;
+    bool failed =
+        dnnl_memory_create(&arguments[0].memory, &stored, model->engine, (void *)(model->weights + weights->offset)) ||
+        dnnl_reorder_primitive_desc_create(&chosen, &stored, model->engine, wanted, model->engine, NULL) ||
+        dnnl_primitive_create(&reorder, chosen) || dnnl_primitive_execute(reorder, model->stream, 2, arguments) ||
+        dnnl_stream_wait(model->stream);
+    dnnl_primitive_destroy(reorder);
+    dnnl_primitive_desc_destroy(chosen);
+    dnnl_memory_destroy(arguments[0].memory);
+    return !failed;
+}
+
+static bool create_memories(AmpcDnnlModel *model, Layer *layer, const_dnnl_primitive_desc_t chosen) {
+    static const int names[ROLE_COUNT] = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST, DNNL_ARG_SCRATCHPAD,
+                                          DNNL_ARG_BIAS};
+    const AmpcDnnlLayer *description = layer->description;
+    bool constant = description->weights.offset >= 0;
+    void *places[ROLE_COUNT] = {0};
+    if (constant) places[WEIGHTS] = DNNL_MEMORY_ALLOCATE; /* NOLINT(performance-no-int-to-ptr) */
+    if (description->bias.rank) places[BIAS] = (void *)(model->weights + description->bias.offset);
+    for (int role = 0; role < ROLE_COUNT; role++) {
+        const dnnl_memory_desc_t *memory = dnnl_primitive_desc_query_md(chosen, dnnl_query_exec_arg_md, names[role]);
+        layer->arguments[role].arg = names[role];
+        if (dnnl_memory_create(&layer->arguments[role].memory, memory, model->engine, places[role])) return false;
+        if (role == WEIGHTS && constant && !reorder_weights(model, layer, memory)) return false;
+        size_t bytes = dnnl_memory_desc_get_size(memory);
+        if (role == SCRATCH && bytes > model->scratch_bytes) model->scratch_bytes = bytes;
+    }
+    return true;
+}
+
+static bool create_layers(AmpcDnnlModel *model, const AmpcDnnlLayer *layers) {
+    enum { PAGE = 4096 };
+    if (dnnl_engine_create(&model->engine, dnnl_cpu, 0) ||
+        dnnl_stream_create(&model->stream, model->engine, dnnl_stream_default_flags))
+        return false;
+    for (int i = 0; i < model->count; i++) {
+        Layer *layer = &model->layers[i];
+        layer->description = &layers[i];
+        dnnl_primitive_desc_t chosen =
+            layers[i].version == AMPC_DNNL_VERSION ? choose_implementation(model, &layers[i]) : NULL;
+        bool made =
+            chosen && !dnnl_primitive_create(&layer->primitive, chosen) && create_memories(model, layer, chosen);
+        dnnl_primitive_desc_destroy(chosen);
+        if (!made) return false;
+    }
+    model->scratch = aligned_alloc(PAGE, (model->scratch_bytes / PAGE + 1) * PAGE);
+    return model->scratch != NULL;
+}
+
+int ampc_dnnl_init(AmpcDnnlModel **model, const AmpcDnnlLayer *layers, int count, const void *weights) {
+    if (*model) return AMPC_DNNL_OK;
+    *model = calloc(1, sizeof **model + (size_t)count * sizeof(Layer));
+    if (!*model) return AMPC_DNNL_FAILED;
+    **model = (AmpcDnnlModel){.mutex = PTHREAD_MUTEX_INITIALIZER, .weights = weights, .count = count};
+    if (create_layers(*model, layers)) return AMPC_DNNL_OK;
+    ampc_dnnl_release(model);
+    return AMPC_DNNL_FAILED;
+}
+
+void ampc_dnnl_release(AmpcDnnlModel **model) {
+    if (!*model) return;
+    for (Layer *layer = (*model)->layers; layer < (*model)->layers + (*model)->count; layer++) {
+        for (int role = 0; role < ROLE_COUNT; role++) dnnl_memory_destroy(layer->arguments[role].memory);
+        dnnl_primitive_destroy(layer->primitive);
+    }
+    dnnl_stream_destroy((*model)->stream);
+    dnnl_engine_destroy((*model)->engine);
+    pthread_mutex_destroy(&(*model)->mutex);
+    free((*model)->scratch);
+    free(*model);
+    *model = NULL;
+}
+
+void ampc_dnnl_run(AmpcDnnlModel *const *model, int layer, const void *source, const void *weights, void *result) {
+    const Layer *chosen = &(*model)->layers[layer];
+    const dnnl_exec_arg_t *arguments = chosen->arguments;
+    pthread_mutex_lock(&(*model)->mutex);
+    dnnl_memory_set_data_handle(arguments[SOURCE].memory, (void *)source);
+    dnnl_memory_set_data_handle(arguments[RESULT].memory, result);
+    dnnl_memory_set_data_handle(arguments[SCRATCH].memory, (*model)->scratch);
+    if (chosen->description->weights.offset < 0)
+        dnnl_memory_set_data_handle(arguments[WEIGHTS].memory, (void *)weights);
+    int count = chosen->description->bias.rank ? ROLE_COUNT : BIAS;
+    /* Only a fault in the library is left to fail here, and going on would give a wrong result. */
+    if (dnnl_primitive_execute(chosen->primitive, (*model)->stream, count, arguments) ||
+        dnnl_stream_wait((*model)->stream))
+        abort();
+    pthread_mutex_unlock(&(*model)->mutex);
+}

@@ -1,0 +1,73 @@
+"""Layers large enough for blocks, Winograd's form and threads, which small random graphs seldom reach."""
+
+import numpy as np
+from network import Network, NetworkTest, error_of
+
+BOUNDS = {"fp32": 2e-5, "bf16": 0.01, "fp16": 0.002}
+
+
+def convolutions():
+    """Odd sizes and a batch: partial tiles, a stride, and rows that share a cache set."""
+    net = Network((2, 3, 23, 18))
+    x = net.call(f"nn.relu({net.convolve('%x', 3, 32, 5)})")
+    x = net.call(f"nn.relu({net.convolve(x, 32, 32, 3)} + {x})")
+    x = net.convolve(net.convolve(x, 32, 19, 3, 2), 19, 1024, 1, 2)
+    net.convolve(x, 1024, 40, 1)
+    return net
+
+
+def attention():
+    net = Network((37, 48))
+    heads = [net.call(f"transpose(reshape(nn.dense(%x, {net.weight(48, 48)}), newshape=[37, 3, 16]), axes=[1, 0, 2])")
+             for _ in range(3)]
+    scores = net.call(f"nn.softmax(nn.batch_matmul({heads[0]}, {heads[1]}, transpose_b=True) * 0.1f)")
+    mixed = net.call(f"nn.batch_matmul({scores}, {heads[2]}, transpose_b=False)")
+    x = net.call(f"reshape(transpose({mixed}, axes=[1, 0, 2]), newshape=[37, 48]) + %x")
+    x = net.call(f"nn.layer_norm({x}, {net.weight(48, mean=1)}, {net.weight(48)})")
+    net.call(f"nn.gelu(nn.dense({x}, {net.weight(75, 48)}))")
+    return net
+
+
+class KernelTest(NetworkTest):
+    def test_each_kind_of_core_agrees_with_the_evaluator(self):
+        for net in convolutions(), attention():
+            model, expected = self.save(net), self.expected(net)
+            for precision, imitated in [("fp32", None), ("bf16", None), ("fp16", None), ("bf16", "znver4"),
+                                        ("bf16", "neoverse-n2"), ("fp16", "cortex-m55")]:
+                with self.subTest(shape=net.shape, precision=precision, imitated=imitated):
+                    flags = ["--precision", precision, *(["--imitate", imitated] if imitated else [])]
+                    self.assertLess(error_of(self.run_model(model, *flags), expected), BOUNDS[precision])
+
+    def test_threads_change_no_bits(self):
+        for net in convolutions(), attention():
+            model = self.save(net)
+            np.testing.assert_array_equal(self.run_model(model), self.run_model(model, "--threads", "3"))
+
+    def test_winograd_is_used_only_where_it_may_be(self):
+        net = Network((1, 16, 24, 24))
+        net.convolve(net.convolve("%x", 16, 64, 1), 64, 64, 3)
+        model = self.save(net)
+        server = ["--cpu", "haswell"]
+        self.assertIn("winograd", self.kinds(model, *server))
+        for flags in ([*server, "--convolution", "direct"], [*server, "--reproducible"], [*server, "--max-flash", "1M"],
+                      ["--cpu", "cortex-m55"]):
+            self.assertNotIn("winograd", self.kinds(model, *flags))
+
+    def test_norm_residual_and_activation_join_their_convolution(self):
+        net = Network((1, 8, 6, 6))
+        x = net.call(f"nn.relu({net.convolve('%x', 8, 8, 1)})")
+        net.call(f"sigmoid({net.convolve(x, 8, 8, 1)} + {x})")
+        self.assertEqual(self.kinds(self.save(net)), ["contract", "contract"])
+
+    def test_concatenation_copies_nothing(self):
+        net = Network((1, 8, 6, 6))
+        parts = ", ".join(net.convolve("%x", 8, outputs, 1) for outputs in (5, 16))
+        net.convolve(net.call(f"concatenate(({parts}), axis=1)"), 21, 4, 1)
+        self.assertEqual(self.kinds(self.save(net)), ["contract"] * 3)
+
+    def test_a_cast_after_a_sum_keeps_subnormals(self):
+        self.write("net.ir", "def @main(%x: Tensor[(4, 32), float32]) {\n"
+                   '  cast(cast(nn.max_pool1d(reshape(%x, newshape=[1, 4, 32]), pool_size=[1], layout="NWC"),\n'
+                   '            dtype="bfloat16"), dtype="float32")\n}\n')
+        np.save(self.folder / "x.npy", np.full((4, 32), 2.0**-130, np.float32))
+        np.testing.assert_array_equal(self.run_model(["net.ir"]), np.float32(2.0**-130))

@@ -1,0 +1,60 @@
+"""The workspace: its size, and budgets that chains of layers have to meet."""
+
+import itertools
+import re
+
+import numpy as np
+from network import Network, NetworkTest
+
+FIRMWARE = ["--cpu", "cortex-m4", "--precision", "fp16"]
+
+
+def residual_network():
+    net = Network((1, 2, 40, 24))
+    x = net.call(f"nn.relu({net.convolve('%x', 2, 12, 3)})")
+    x = net.call(f"nn.relu({net.convolve(net.convolve(x, 12, 12, 3), 12, 12, 3)} + {x})")
+    x = net.call(f"nn.max_pool2d({x}, pool_size=[3, 3], strides=[2, 2], padding=[1, 1])")
+    net.call(f"nn.global_avg_pool2d({net.convolve(x, 12, 32, 1)})")
+    return net
+
+
+class PlanTest(NetworkTest):
+    def test_live_buffers_never_overlap(self):
+        model = self.save(residual_network())
+        for budget in [], ["--max-ram", "32K"]:
+            report = self.report(model, *FIRMWARE, *budget)
+            self.assertGreater(len(report["buffers"]), 4)
+            for a, b in itertools.combinations(report["buffers"], 2):
+                if a["first_step"] <= b["last_step"] and b["first_step"] <= a["last_step"]:
+                    self.assertTrue(a["offset"] + a["bytes"] <= b["offset"] or b["offset"] + b["bytes"] <= a["offset"])
+
+    def test_a_bottleneck_leaves_no_gap(self):
+        net, x, widths = Network((1, 64)), "%x", [64, 128, 128, 8, 128, 128, 64]
+        for inputs, outputs in itertools.pairwise(widths):
+            x = net.call(f"nn.relu(nn.dense({x}, {net.weight(outputs, inputs)}))")
+        two_layers_and_one_widened = 2 * 128 * 2 + 128 * 4
+        self.assertEqual(self.report(self.save(net), *FIRMWARE)["workspace_bytes"], two_layers_and_one_widened)
+
+    def test_chains_meet_a_budget_with_the_same_work_and_bits(self):
+        model = self.save(residual_network())
+        whole = self.report(model, *FIRMWARE)
+        budget = whole["ram_bytes"] // 3
+        chained = self.report(model, *FIRMWARE, "--max-ram", budget)
+        self.assertLessEqual(chained["ram_bytes"], budget)
+        self.assertIn("lines", {buffer["role"] for buffer in chained["buffers"]})
+        self.assertAlmostEqual(sum(step["macs"] for step in chained["steps"]) / whole["macs"], 1, places=3)
+        flags = ["--precision", "fp16", "--reproducible", "--imitate", "cortex-m4"]
+        np.testing.assert_array_equal(self.run_model(model, *flags), self.run_model(model, *flags, "--max-ram", budget))
+
+    def test_a_missed_budget_names_one_that_holds(self):
+        model = self.save(residual_network())
+        message = self.ampc(*model, *FIRMWARE, "--max-ram", "1K", "-o", "net.o", status=1).stderr
+        self.assertRegex(message, r"bytes are the \w+ of %\d+ \(nn\.")
+        least = int(re.search(r"least RAM that would do is (\d+)", message).group(1))
+        self.assertLessEqual(self.report(model, *FIRMWARE, "--max-ram", least)["ram_bytes"], least)
+
+    def test_flash_is_held_to_the_byte(self):
+        model = self.save(residual_network())
+        flash = self.report(model, *FIRMWARE)["flash_bytes"]
+        self.report(model, *FIRMWARE, "--max-flash", flash)
+        self.assert_refused([*model, *FIRMWARE, "--max-flash", flash - 1, "-o", "net.o"], "1 over --max-flash")
