@@ -27,9 +27,14 @@ core_dependency = declare_dependency(link_with: core, dependencies: dependencies
 
 subdir('driver')
 
-libampc = shared_library('ampc', link_whole: driver, dependencies: core_dependency, version: meson.project_version())
+libampc = shared_library('ampc', link_whole: driver, dependencies: core_dependency, version: meson.project_version(),
+  install: true)
 # The command has the library built in, so that it runs from wherever it is copied.
-ampc = executable('ampc', command_sources, dependencies: driver_dependency)
+ampc = executable('ampc', command_sources, dependencies: driver_dependency, install: true)
+configure_file(input: 'packaging/ampc-flags', output: 'ampc-flags', copy: true, install_dir: get_option('bindir'))
 products = [ampc, libampc]
 
-subdir('tests')
+subdir('packaging')
+if get_option('tests')
+  subdir('tests')
+endif

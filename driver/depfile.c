@@ -20,17 +20,21 @@ static bool append_path(Text *text, const char *path, const char *escaped) {
 }
 
 bool depfile_print(Context *context, const char *target, Bytes *contents) {
-    /* Make takes = for an assignment up to the first prerequisite. Ninja knows no escape for it, so it gets one only
-     * there, where Ninja will at worst rebuild too often. */
-    static const char early[] = " #:=", late[] = " #:";
+    /* Make takes = for an assignment up to the end of the first prerequisite, and Ninja knows no escape for it. So the
+     * target gets one, which costs Ninja at worst a rebuild, and a file with = is never the first prerequisite. */
+    static const char in_target[] = " #:=", in_prerequisite[] = " #:";
     Text text = {.context = context};
-    if (!append_path(&text, target, early)) return false;
-    text_append(&text, ":", 1);
+    if (!append_path(&text, target, in_target)) return false;
+    text_format(&text, ":%s", context->file_count && strchr(context->files_read[0], '=') ? " /dev/null" : "");
     for (int i = 0; i < context->file_count; i++) {
         text_append(&text, " ", 1);
-        if (!append_path(&text, context->files_read[i], i ? late : early)) return false;
+        if (!append_path(&text, context->files_read[i], in_prerequisite)) return false;
     }
     text_append(&text, "\n", 1);
+    /* As with GCC's -MP: given a rule of its own, a file that is gone makes the target stale and does not stop Make. */
+    for (int i = 0; i < context->file_count; i++)
+        if (!strpbrk(context->files_read[i], "=%") && append_path(&text, context->files_read[i], in_prerequisite))
+            text_append(&text, ":\n", 2);
     *contents = text_bytes(&text);
     return true;
 }

@@ -124,6 +124,25 @@ class Outputs(CommandTest):
             self.execute("make", "--question", "net.o", status=1)
             os.utime(self.folder / name, (0, 1000))
 
+    def test_make_and_ninja_settle_with_an_equals_sign_in_the_only_file(self):
+        self.write("epoch=3.ir", DOUBLE)
+        command = f"'{AMPC}' epoch=3.ir -o net.o --depfile net.d"
+        self.write("build.ninja", f"rule ampc\n command = {command}\n depfile = net.d\nbuild net.o: ampc\n")
+        self.write("Makefile", "include net.d\nnet.o:\n\tfalse\n")
+        self.execute("ninja")
+        self.assertIn("no work to do", self.execute("ninja").stdout)
+        self.execute("make", "--question", "net.o")
+        os.utime(self.folder / "epoch=3.ir", (0, time.time() + 100))
+        self.assertNotIn("no work to do", self.execute("ninja", "-n").stdout)
+        self.execute("make", "--question", "net.o", status=1)
+
+    def test_make_goes_on_when_a_file_once_read_is_gone(self):
+        self.write("old #1.json", '{"version": 1}')
+        self.ampc("net.ir", "--policy", "old #1.json", "-o", "net.o", "--depfile", "net.d")
+        self.write("Makefile", "include net.d\nnet.o:\n\t@echo stale\n")
+        os.remove(self.folder / "old #1.json")
+        self.assertIn("stale", self.execute("make", "net.o").stdout)
+
     def test_a_depfile_holds_no_recipe(self):
         self.write("a;b.ir", DOUBLE)
         self.assert_refused(["a;b.ir", "-o", "net.o", "--depfile", "net.d"], "a;b.ir")

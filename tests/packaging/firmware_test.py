@@ -1,0 +1,71 @@
+"""The digit classifier as firmware under QEMU, alone and with other models in one image."""
+
+import os
+
+import numpy as np
+from command import AMPC, ROOT
+from digits import read_tensors
+from driver.models import DIGITS, SAMPLES
+from installed import BOARDS, DigitsTest
+
+# `whole` and `tight` are the classifier under two budgets. They take turns in one workspace, and `spare` is never called.
+SHARING = r"""
+#include "board.h"
+#include "tight.h"
+#include "whole.h"
+static const float images[][WHOLE_IMAGE_ELEMENTS] = {IMAGES};
+static union {
+    _Alignas(WHOLE_WORKSPACE_ALIGN) unsigned char whole[WHOLE_WORKSPACE_BYTES];
+    _Alignas(TIGHT_WORKSPACE_ALIGN) unsigned char tight[TIGHT_WORKSPACE_BYTES];
+} workspace;
+static union { float reals[20]; uint32_t bits[20]; } results;
+int main(void) {
+    for (unsigned i = 0; i < sizeof images / sizeof *images; i++) {
+        if (whole_run(images[i], results.reals, &workspace) || tight_run(images[i], results.reals + 10, &workspace))
+            return 1;
+        for (int j = 0; j < 20; j++) board_print_number(results.bits[j]), board_print(" ");
+    }
+    return 0;
+}
+"""
+CHECKED_BOARDS = ["m4", "m55", "rv32"]
+
+
+class Firmware(DigitsTest):
+    def test_the_example(self):
+        done = self.execute(ROOT / "examples/firmware/run", self.folder / "my firmware", env={**os.environ, "AMPC": AMPC})
+        self.assert_reads_digits(done.stdout)
+
+    def test_the_example_on_each_board(self):
+        for name in CHECKED_BOARDS:
+            with self.subTest(name):
+                board = BOARDS[name]
+                self.ampc(*DIGITS, *board.ampc_flags, "--precision=fp16", "--narrow-io", "-o", "digits.o")
+                board.link([ROOT / "examples/firmware/main.c", "digits.o"], self.folder)
+                self.assert_reads_digits(board.run(self.folder))
+
+    def test_models_share_an_image_and_a_workspace(self):
+        images = read_tensors("samples")["image"][:8].reshape(8, -1)
+        rows = ",".join("{" + ",".join(map(str, image)) + "}" for image in images)
+        self.write("main.c", SHARING.replace("IMAGES", rows))
+        self.ampc("run", *DIGITS, "--precision=fp32", "--input", SAMPLES, "-o", "want.npy")
+        want = np.load(self.folder / "want.npy")[:8]
+        models = {"whole": ["--precision=fp32"], "tight": ["--precision=fp16", "--max-ram=6K"], "spare": []}
+
+        for name in CHECKED_BOARDS:
+            with self.subTest(name):
+                board = BOARDS[name]
+                for model, options in models.items():
+                    self.ampc(*DIGITS, *board.ampc_flags, *options, "-o", f"{model}.o")
+                board.link(["main.c", "whole.o", "tight.o"], self.folder)
+                needed = self.sizes()
+                board.link(["main.c", "spare.o", "whole.o", "tight.o"], self.folder)
+                self.assertEqual(self.sizes(), needed)
+
+                got = np.array(board.run(self.folder).split(), "u4").view("f4").reshape(8, 2, 10)
+                np.testing.assert_allclose(got[:, 0], want, rtol=1e-4)
+                np.testing.assert_allclose(got[:, 1], want, rtol=0.05)
+
+    def sizes(self):
+        """Of the code, data and zeroed data in the image."""
+        return self.execute("size", "firmware.elf").stdout.splitlines()[1].split()[:3]

@@ -1,0 +1,84 @@
+"""ampc-flags: from a compiler's command to the machine that ampc then compiles for."""
+
+import os
+import re
+
+from command import AMPC, CommandTest
+
+ARM, RISCV, CLANG = "arm-none-eabi-gcc", "riscv64-unknown-elf-gcc", "clang-19 --target="
+MODEL = "def @main(%x: Tensor[(64), float32], %y: Tensor[(64), float32]) { %x * %y }"
+
+# A command, the target that the header states, and how the object multiplies.
+MACHINES = [
+    (f"{CLANG}x86_64-linux-gnu", "x86-64 (x86_64-linux-gnu)", r"\tmulps"),
+    (f"{CLANG}x86_64-linux-gnu -mavx2", "x86-64 (x86_64-linux-gnu)", "vmulps.*ymm"),
+    (f"{CLANG}x86_64-linux-gnu -march=skylake-avx512", "skylake-avx512 (x86_64-linux-gnu)", "vmulps.*zmm"),
+    (f"{CLANG}x86_64-linux-gnu -march=haswell -mno-avx", "haswell (x86_64-linux-gnu)", r"\tmulps"),
+    (f"{CLANG}x86_64-linux-gnu -march=bdver2", "x86-64 (x86_64-linux-gnu)", "vmulps.*ymm"),
+    (f"{CLANG}aarch64-none-elf -mcpu=cortex-a53", "cortex-a53 (aarch64-unknown-elf)", r"fmul\tv"),
+    ("aarch64-linux-gnu-gcc", "generic (aarch64-linux-gnu)", r"fmul\tv"),
+    ("aarch64-linux-gnu-gcc -mcpu=cortex-a72+nosimd", "cortex-a72 (aarch64-linux-gnu)", r"fmul\ts"),
+    (f"{ARM} -mcpu=cortex-m0plus", "cortex-m0plus (thumbv6m-none-eabi)", "__aeabi_fmul"),
+    (f"{ARM} -mcpu=cortex-m4", "cortex-m4 (thumbv7em-none-eabi)", "__aeabi_fmul"),
+    (f"{ARM} -mcpu=cortex-m4 -mfpu=fpv4-sp-d16 -mfloat-abi=softfp", "cortex-m4 (thumbv7em-none-eabi)", r"vmul.f32\ts"),
+    (f"{ARM} -mcpu=cortex-m0 -mcpu=cortex-m7 -mfloat-abi=hard", "cortex-m7 (thumbv7em-none-eabihf)", r"vmul.f32\ts"),
+    (f"{ARM} @flags.txt", "cortex-m55 (thumbv8.1m.main-none-eabihf)", r"vmul.f32\tq"),
+    (f"{ARM} -mcpu=cortex-m55+nomve.fp -mfloat-abi=hard", "cortex-m55 (thumbv8.1m.main-none-eabihf)", r"vmul.f32\ts"),
+    (f"{ARM} -march=armv8.1-m.main+mve.fp -mfloat-abi=hard", "cortex-m55 (thumbv8.1m.main-none-eabihf)", r"f32\tq"),
+    (f"{ARM} -march=armv7e-m+fp -mfloat-abi=hard", "cortex-m4 (thumbv7em-none-eabihf)", r"vmul.f32\ts"),
+    (f"{CLANG}arm-none-eabihf -mcpu=cortex-m85", "cortex-m85 (thumbv8.1m.main-none-eabihf)", r"vmul.f32\tq"),
+    (RISCV, "generic-rv64 (riscv64-unknown-elf, lp64d)", "fmul.s"),
+    (f"{RISCV} -march=rv32imac -mabi=ilp32", "generic-rv32 (riscv32-unknown-elf, ilp32)", "__mulsf3"),
+    (f"{RISCV} -march=rv32imafc -mabi=ilp32", "generic-rv32 (riscv32-unknown-elf, ilp32)", "fmul.s"),
+    (f"{RISCV} -march=rv32imafdc -mabi=ilp32f", "generic-rv32 (riscv32-unknown-elf, ilp32f)", "fmul.s"),
+    (f"{CLANG}riscv64-linux-gnu -march=rv64gcv", "generic-rv64 (riscv64-linux-gnu, lp64d)", "vfmul"),
+]
+
+REFUSED = [
+    (ARM, "not a Cortex-M; is -mcpu missing?"),
+    (f"{ARM} -mcpu=cortex-m4 -mbig-endian", "little-endian"),
+    (f"{ARM} -mcpu=cortex-m99", "cannot ask"),
+    (f"{CLANG}arm-linux-gnueabihf", "not a Cortex-M"),
+    (f"{CLANG}x86_64-windows-gnu", "ELF"),
+    (f"{CLANG}i686-linux-gnu", "none of"),
+    (f"{RISCV} -march=rv32e -mabi=ilp32e", "RV32E"),
+    ("no-such-compiler", "cannot ask"),
+]
+
+
+class Flags(CommandTest):
+    def flags(self, command, status=0):
+        return self.execute(AMPC.parent / "ampc-flags", *command.split(), status=status)
+
+    def test_machines(self):
+        self.write("flags.txt", "-mcpu=cortex-m55 -mfloat-abi=hard")
+        self.write("net.ir", MODEL)
+        for command, target, instruction in MACHINES:
+            with self.subTest(command):
+                words = ["net.ir", *self.flags(command).stdout.split()]
+                header = self.ampc(*words, "-o", "/dev/null", "--header", "-").stdout
+                self.assertEqual(re.search(r'_TARGET "(.*)"', header)[1], target)
+                self.assertRegex(self.ampc(*words, "--emit", "asm").stdout, instruction)
+
+    def test_flags_that_restrict_the_code_are_kept(self):
+        for compiler in ARM, f"{CLANG}arm-none-eabi":
+            printed = self.flags(f"{compiler} -mcpu=cortex-m4 -ffixed-r9 -mlong-calls -mno-unaligned-access").stdout
+            self.assertIn("+strict-align,+reserve-r9,+long-calls", printed)
+            self.assertNotIn("strict-align", self.flags(f"{compiler} -mcpu=cortex-m4").stdout)
+
+    def test_this_machine_only_when_asked(self):
+        self.assertNotIn("--cpu", self.flags("cc").stdout)
+        self.assertIn("--cpu=native", self.flags("cc -march=native").stdout)
+
+    def test_a_whole_command_will_do_and_writes_nothing(self):
+        whole = "g++ -std=c++17 -Werror -include no.h -save-temps -MMD -MF main.d -o main.o -c main.cpp"
+        self.assertEqual(self.flags(whole).stdout, self.flags("gcc").stdout)
+        self.assertEqual(os.listdir(self.folder), [])
+
+    def test_refusals(self):
+        for command, phrase in REFUSED:
+            with self.subTest(command):
+                done = self.flags(command, status=1)
+                self.assertIn(phrase, done.stderr)
+                self.assertEqual(done.stdout, "")
+        self.assertIn("usage", self.flags("", status=2).stderr)

@@ -1,0 +1,9 @@
+command_tests += [
+  'build_systems_test',
+  'cmake_test',
+  'firmware_test',
+  'flags_test',
+  'install_test',
+  'manual_test',
+  'package_test',
+]
