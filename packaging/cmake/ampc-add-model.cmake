@@ -109,7 +109,10 @@ function(ampc_add_model name)
 
   _ampc_add_probe(${name} ${language})
   set(probed "$<TARGET_OBJECTS:${name}_ampc_probe>")
+  # Makefile generators add each depfile to those before it, so a file that is gone would rebuild the model for ever.
+  set(old_depfiles "${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${name}.dir/compiler_depend.internal")
   add_custom_command(OUTPUT "${stem}.o" "${stem}.h" ${given_REPORT}
+    COMMAND "${CMAKE_COMMAND}" -E rm -f "${old_depfiles}"
     COMMAND "${CMAKE_COMMAND}" -E make_directory "${folder}"
     COMMAND "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/compile" "${AMPC_EXECUTABLE}" "${probed}" ${words} ${given_OPTIONS}
     DEPENDS "${AMPC_EXECUTABLE}" ${name}_ampc_probe "${probed}" ${inputs}

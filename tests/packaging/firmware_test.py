@@ -28,7 +28,6 @@ int main(void) {
     return 0;
 }
 """
-CHECKED_BOARDS = ["m4", "m55", "rv32"]
 
 
 class Firmware(DigitsTest):
@@ -36,8 +35,8 @@ class Firmware(DigitsTest):
         done = self.execute(ROOT / "examples/firmware/run", self.folder / "my firmware", env={**os.environ, "AMPC": AMPC})
         self.assert_reads_digits(done.stdout)
 
-    def test_the_example_on_each_board(self):
-        for name in CHECKED_BOARDS:
+    def test_the_example_on_other_boards(self):
+        for name in "m55", "rv32":
             with self.subTest(name):
                 board = BOARDS[name]
                 self.ampc(*DIGITS, *board.ampc_flags, "--precision=fp16", "--narrow-io", "-o", "digits.o")
@@ -52,7 +51,7 @@ class Firmware(DigitsTest):
         want = np.load(self.folder / "want.npy")[:8]
         models = {"whole": ["--precision=fp32"], "tight": ["--precision=fp16", "--max-ram=6K"], "spare": []}
 
-        for name in CHECKED_BOARDS:
+        for name in "m4", "m55", "rv32":
             with self.subTest(name):
                 board = BOARDS[name]
                 for model, options in models.items():

@@ -63,7 +63,8 @@ def fill_in(command):
 class Manual(InstalledTest):
     def copy_project(self):
         for name in "examples", "runtime_stub", "scripts":
-            shutil.copytree(ROOT / name, self.folder / name, ignore=shutil.ignore_patterns("build"))
+            shutil.copytree(ROOT / name, self.folder / name)
+        shutil.rmtree(self.folder / "examples/make/build", ignore_errors=True)
         for name in "build", "install-packages":  # both have run
             self.write(f"scripts/{name}", "#!/bin/sh\n")
         (self.folder / "build").mkdir()
@@ -124,8 +125,8 @@ class Manual(InstalledTest):
             return 0
         (self.folder / "c").mkdir(exist_ok=True)
         self.ampc(*DIGITS, "--threads=2", "-o", "c/net.o")
-        folders = ["-Ic", f"-I{self.prefix}/include", f"-I{self.prefix}/share/ampc/runtime_stub"]
-        self.execute("cc", *STRICT, *folders, "-fsyntax-only", "-xc", "-", input=source)
+        folders = [f"-I{self.prefix}/include", f"-I{self.prefix}/share/ampc/runtime_stub"]
+        self.execute("cc", *STRICT, *folders, "-fsyntax-only", "-xc", "-", input=source, cwd=self.folder / "c")
         return 1
 
     def check_page(self, text):
@@ -142,6 +143,11 @@ class Manual(InstalledTest):
                 counts[page.name] = self.check_page(page.read_text())
         for name in "README.md", "commands.md", "build-systems.md":
             self.assertGreater(counts.get(name, 1), 0, name)
+
+    def test_the_files_that_contributors_are_sent_to_exist(self):
+        paths = re.findall(r"`([a-z_]+/[\w./-]*)`", (ROOT / "CONTRIBUTING.md").read_text())
+        self.assertGreater(len(paths), 20)
+        self.assertEqual([path for path in paths if not (ROOT / path).exists()], [])
 
     def test_a_wrong_command_is_caught_in_every_form(self):
         for form in "Run\n\n    {}\n", "```sh\ntrue\n{}\n```\n", "```\n$ {}\ndone\n```\n", "Run `{}`.":
