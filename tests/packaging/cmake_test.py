@@ -74,7 +74,9 @@ class AddModel(InstalledTest):
 
     def test_the_target_comes_from_wherever_the_project_states_it(self):
         for i, (before, after, _) in enumerate(STATEMENTS):
-            self.write(f"{i}/CMakeLists.txt", f"{before}\nampc_add_model(@ MODEL ../net.ir)\n{after}\n".replace("@", f"n{i}"))
+            self.write(
+                f"{i}/CMakeLists.txt", f"{before}\nampc_add_model(@ MODEL ../net.ir)\n{after}\n".replace("@", f"n{i}")
+            )
         folders = "".join(f"add_subdirectory({i})\n" for i in range(len(STATEMENTS)))
         self.configure(folders, *ARM_GCC, "-DCMAKE_C_FLAGS=-mcpu=cortex-m3", "-DCMAKE_BUILD_TYPE=Release")
         self.build()

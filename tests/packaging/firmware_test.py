@@ -8,7 +8,7 @@ from digits import read_tensors
 from driver.models import DIGITS, SAMPLES
 from installed import BOARDS, DigitsTest
 
-# `whole` and `tight` are the classifier under two budgets. They take turns in one workspace, and `spare` is never called.
+# `whole` and `tight` are the classifier under two budgets. They take turns in one workspace.
 SHARING = r"""
 #include "board.h"
 #include "tight.h"
@@ -32,7 +32,9 @@ int main(void) {
 
 class Firmware(DigitsTest):
     def test_the_example(self):
-        done = self.execute(ROOT / "examples/firmware/run", self.folder / "my firmware", env={**os.environ, "AMPC": AMPC})
+        done = self.execute(
+            ROOT / "examples/firmware/run", self.folder / "my firmware", env={**os.environ, "AMPC": AMPC}
+        )
         self.assert_reads_digits(done.stdout)
 
     def test_the_example_on_other_boards(self):
@@ -58,7 +60,7 @@ class Firmware(DigitsTest):
                     self.ampc(*DIGITS, *board.ampc_flags, *options, "-o", f"{model}.o")
                 board.link(["main.c", "whole.o", "tight.o"], self.folder)
                 needed = self.sizes()
-                board.link(["main.c", "spare.o", "whole.o", "tight.o"], self.folder)
+                board.link(["main.c", "spare.o", "whole.o", "tight.o"], self.folder)  # nothing calls the spare
                 self.assertEqual(self.sizes(), needed)
 
                 got = np.array(board.run(self.folder).split(), "u4").view("f4").reshape(8, 2, 10)

@@ -22,7 +22,9 @@ class Installed(InstalledTest):
     def test_the_man_page_has_every_command_and_option(self):
         done = self.execute("man", "--warnings", "--nh", "--nj", "ampc")
         self.assertEqual(done.stderr, "")
-        self.assertEqual(re.findall(r"^ {7}(--[a-z-]+)", done.stdout.split("\nOPTIONS\n")[1], re.MULTILINE), self.options)
+        self.assertEqual(
+            re.findall(r"^ {7}(--[a-z-]+)", done.stdout.split("\nOPTIONS\n")[1], re.MULTILINE), self.options
+        )
         for command in "compile", "run", "bench", "compare", "tune":
             self.assertIn(f"{command} MODEL", done.stdout)
         self.assertIn("--precision bf16|fp16|fp32", done.stdout)

@@ -46,7 +46,9 @@ def commands(language, block):
         shown = re.split(r"^\$ ", "\n".join(lines), flags=re.M)[1:]
         return [text.partition("\n")[::2] for text in shown]
     first = next((line for line in lines if not line.startswith("#")), "")
-    if language in ("sh", "bash", "shell") or (not language and (PROGRAMS.match(first) or PROJECT_PROGRAMS.match(first))):
+    if language in ("sh", "bash", "shell") or (
+        not language and (PROGRAMS.match(first) or PROJECT_PROGRAMS.match(first))
+    ):
         return [(line, "") for line in lines]
     return []
 
@@ -134,7 +136,9 @@ class Manual(InstalledTest):
         self.setUp()
         self.copy_project()
         found = blocks(text)
-        return sum(self.compile_c(block) if kind == "c" else self.run_block(commands(kind, block)) for kind, block in found)
+        return sum(
+            self.compile_c(block) if kind == "c" else self.run_block(commands(kind, block)) for kind, block in found
+        )
 
     def test_every_page(self):
         counts = {}
