@@ -27,8 +27,9 @@ core_dependency = declare_dependency(link_with: core, dependencies: dependencies
 
 subdir('driver')
 
+exports = meson.current_source_dir() / 'packaging/libampc.map'
 libampc = shared_library('ampc', link_whole: driver, dependencies: core_dependency, version: meson.project_version(),
-  install: true)
+  link_args: '-Wl,--version-script=' + exports, link_depends: exports, install: true)
 # The command has the library built in, so that it runs from wherever it is copied.
 ampc = executable('ampc', command_sources, dependencies: driver_dependency, install: true)
 configure_file(input: 'packaging/ampc-flags', output: 'ampc-flags', copy: true, install_dir: get_option('bindir'))
