@@ -32,8 +32,8 @@ libampc = shared_library('ampc', link_whole: driver, dependencies: core_dependen
   link_args: '-Wl,--version-script=' + exports, link_depends: exports, install: true)
 # The command has the library built in, so that it runs from wherever it is copied.
 ampc = executable('ampc', command_sources, dependencies: driver_dependency, install: true)
-configure_file(input: 'packaging/ampc-flags', output: 'ampc-flags', copy: true, install_dir: get_option('bindir'))
-products = [ampc, libampc]
+ampc_flags = import('fs').copyfile('packaging/ampc-flags', install: true, install_dir: get_option('bindir'))
+products = [ampc, libampc, ampc_flags]
 
 subdir('packaging')
 if get_option('tests')

@@ -2,7 +2,7 @@
 # shellcheck shell=bash
 
 _ampc() {
-    local word=$2 option=$3 help argument words
+    local word=$2 option=$3 help argument words=''
     help=$("$1" --help 2>/dev/null) || return
     # Bash splits --option=value at the sign.
     [[ $option != = ]] || option=${COMP_WORDS[COMP_CWORD - 2]}

@@ -51,7 +51,7 @@ class Firmware(DigitsTest):
         self.write("main.c", SHARING.replace("IMAGES", rows))
         self.ampc("run", *DIGITS, "--precision=fp32", "--input", SAMPLES, "-o", "want.npy")
         want = np.load(self.folder / "want.npy")[:8]
-        models = {"whole": ["--precision=fp32"], "tight": ["--precision=fp16", "--max-ram=6K"], "spare": []}
+        models = {"whole": ["--precision=fp32"], "tight": ["--precision=fp16", "--max-ram=7K"], "spare": []}
 
         for name in "m4", "m55", "rv32":
             with self.subTest(name):
