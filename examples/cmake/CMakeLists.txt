@@ -1,5 +1,5 @@
 # The digit classifier as a program, or with --toolchain cortex-m4.cmake as firmware.
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.22)
 project(classify C)
 
 find_package(ampc REQUIRED)

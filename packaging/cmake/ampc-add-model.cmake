@@ -67,7 +67,7 @@ function(ampc_add_model name)
     message(FATAL_ERROR "ampc_add_model(${name}) does not know: ${given_UNPARSED_ARGUMENTS}")
   elseif(DEFINED given_KEYWORDS_MISSING_VALUES)
     message(FATAL_ERROR "ampc_add_model(${name}) needs a value after ${given_KEYWORDS_MISSING_VALUES}")
-  elseif(NOT DEFINED given_MODEL)
+  elseif(NOT given_MODEL)
     message(FATAL_ERROR "ampc_add_model(${name}) needs MODEL and a file")
   endif()
 
@@ -88,7 +88,7 @@ function(ampc_add_model name)
 
   set(inputs "")
   _ampc_take_file(MODEL given_MODEL)
-  set(words "${given_MODEL}" -o "${stem}.o" --depfile "${stem}.d")
+  set(words "${given_MODEL}" -o "${stem}.o")
   foreach(keyword IN LISTS switches singles lists)
     _ampc_option_for(${keyword} option)
     if(NOT keyword IN_LIST switches)
@@ -102,7 +102,7 @@ function(ampc_add_model name)
       list(APPEND words ${option})
     endif()
   endforeach()
-  if(DEFINED given_REPORT)
+  if(given_REPORT)
     cmake_path(ABSOLUTE_PATH given_REPORT BASE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
     list(APPEND words "--report=${given_REPORT}")
   endif()
@@ -114,7 +114,8 @@ function(ampc_add_model name)
   add_custom_command(OUTPUT "${stem}.o" "${stem}.h" ${given_REPORT}
     COMMAND "${CMAKE_COMMAND}" -E rm -f "${old_depfiles}"
     COMMAND "${CMAKE_COMMAND}" -E make_directory "${folder}"
-    COMMAND "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/compile" "${AMPC_EXECUTABLE}" "${probed}" ${words} ${given_OPTIONS}
+    COMMAND "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/compile" "${AMPC_EXECUTABLE}" "${probed}" "${stem}.d"
+      ${words} ${given_OPTIONS}
     DEPENDS "${AMPC_EXECUTABLE}" ${name}_ampc_probe "${probed}" ${inputs}
     DEPFILE "${stem}.d"
     COMMENT "Compiling model ${name}"
@@ -124,7 +125,7 @@ function(ampc_add_model name)
   target_include_directories(${name} INTERFACE "$<BUILD_INTERFACE:${folder}>")
 
   # Bare metal has no POSIX threads; the application brings its own parallel_for.
-  if(DEFINED given_THREADS AND NOT CMAKE_SYSTEM_NAME MATCHES "^Generic")
+  if(given_THREADS AND NOT CMAKE_SYSTEM_NAME MATCHES "^Generic")
     _ampc_add_runtime(${name} pool)
   endif()
   if(given_OFFLOAD STREQUAL "dnnl")
