@@ -92,7 +92,10 @@ Formula fuse_contract(Fusion *fusion, const Primitive *primitive) {
     } else {
         kernel.source = expression_create(fusion->context, term_without_anchor(fusion, source), &source->type);
     }
-    kernel.weights = weights_in_memory(fusion, weights, depthwise ? 0 : 1);
+    if (!depthwise && kernel_taps(&kernel) == 1) /* repacking takes any layout */
+        kernel.weights = expression_create(fusion->context, term_in_memory(fusion, weights), &weights->type);
+    else
+        kernel.weights = weights_in_memory(fusion, weights, depthwise ? 0 : 1);
     Layout layout = layout_row_major();
     return open_anchor(fusion, primitive, kernel, &layout);
 }

@@ -36,7 +36,7 @@ static int64_t slab_count(const Kernel *kernel) {
 static Range rows_touched(const Kernel *kernel, const Expression *expression, Range slabs) {
     Range rows = {slabs.low * kernel->schedule.slab_rows, slabs.high * kernel->schedule.slab_rows};
     int64_t extent = expression->space.shape[0];
-    if (expression == &kernel->weights || extent == 1) return (Range){0, extent};
+    if (extent == 1) return (Range){0, extent};
     if (expression == &kernel->source && kernel_has_window(kernel)) {
         const WindowAxis *axis = &kernel->window.axes[0];
         rows = (Range){rows.low * axis->stride - axis->before, window_reach(axis, rows.high) - axis->before};
@@ -48,7 +48,8 @@ static Range rows_touched(const Kernel *kernel, const Expression *expression, Ra
 static Range footprint(const Kernel *kernel, const Argument *argument, Range slabs) {
     const Access *access = &argument->term->access;
     const Type *space = &argument->expression->space;
-    if (argument->term->operands[INDEX_OPERAND] || access->strides[0] < 0) return (Range){0, access->buffer->elements};
+    bool anywhere = argument->expression == &kernel->weights || argument->term->operands[INDEX_OPERAND];
+    if (anywhere || access->strides[0] < 0) return (Range){0, access->buffer->elements};
     Range rows = rows_touched(kernel, argument->expression, slabs);
     Range range = {access->offset + rows.low * access->strides[0],
                    access->offset + (rows.high - 1) * access->strides[0] + 1};

@@ -4,7 +4,8 @@
 #include "support/integer.h"
 
 static void (*const passes[])(Program *) = {
-    fuse_kernels, fold_scales, offload_kernels, merge_axes, schedule_kernels, pack_weights, list_arguments,
+    fuse_kernels,     fold_scales,     offload_kernels, merge_axes,
+    schedule_kernels, repack_operands, pack_weights,    list_arguments,
 };
 
 static int64_t interface_bytes(const Graph *graph) {

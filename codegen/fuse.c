@@ -207,7 +207,7 @@ static Formula fuse_scatter(Fusion *fusion, const Primitive *primitive) {
     Term *store = term_store(fusion->context, &room, combine(fusion->context, primitive->combiner, old, update));
     store = with_index(fusion, *store, type, primitive->axis, index);
     Expression result = expression_create(fusion->context, store, &primitive->operands[2]->type);
-    add_kernel(fusion, (Kernel){.kind = KERNEL_SCATTER, .node = primitive->node, .result = result});
+    program_add(fusion->program, (Kernel){.kind = KERNEL_SCATTER, .node = primitive->node, .result = result});
     return (Formula){load};
 }
 

@@ -49,7 +49,6 @@ Layout formula_layout(const Fusion *fusion, const Primitive *primitive);
 /* Moves an expression over a primitive's shape into the space of that primitive's anchor, if its accesses allow. */
 bool enter_anchor(const Formula *formula, Expression *expression);
 
-void add_kernel(Fusion *fusion, Kernel kernel);
 Access new_room(Fusion *fusion, const Primitive *primitive, const Layout *layout);
 
 /* Each leaves the value in memory: at a given place; in a new buffer of a given layout; or wherever is best, which

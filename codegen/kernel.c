@@ -1,8 +1,22 @@
-/* kernel.c - questions about one kernel, and the list of pointers that it is called with. */
+/* kernel.c - adding a kernel, questions about one, and the list of pointers that it is called with. */
 #include "codegen/program.h"
 
+#include "codegen/layout.h"
 #include "support/integer.h"
 #include "support/text.h"
+
+Kernel *program_add(Program *program, Kernel kernel) {
+    Kernel *added = arena_copy(program->context, &kernel, sizeof kernel);
+    APPEND(program->context, program->kernels, program->kernel_count, added);
+    return added;
+}
+
+Kernel *program_add_map(Program *program, const Node *node, const Term *store, const Type *space) {
+    Expression result = expression_create(program->context, store, space);
+    Layout layout = layout_of_strides(space, store->access.strides);
+    expression_transpose(&result, layout.axes);
+    return program_add(program, (Kernel){.kind = KERNEL_MAP, .node = node, .result = result});
+}
 
 int group_axis(const Kernel *kernel) {
     return kernel->window.rank;

@@ -14,6 +14,7 @@ sources += files(
   'pack.c',
   'place.c',
   'plan.c',
+  'repack.c',
   'schedule.c',
   'target.c',
   'target_names.c',

@@ -6,17 +6,6 @@
 #include "codegen/layout.h"
 #include "support/integer.h"
 
-static void add_kernel(Program *program, Kernel kernel) {
-    Kernel *added = arena_copy(program->context, &kernel, sizeof kernel);
-    APPEND(program->context, program->kernels, program->kernel_count, added);
-}
-
-static void add_map(Program *program, const Node *node, const Term *store, const Type *space, const Layout *layout) {
-    Expression result = expression_create(program->context, store, space);
-    expression_transpose(&result, layout->axes);
-    add_kernel(program, (Kernel){.kind = KERNEL_MAP, .node = node, .result = result});
-}
-
 bool offloads_as_product(const Kernel *kernel) {
     return kernel->window.rank == 1;
 }
@@ -67,7 +56,7 @@ static void make_dense(Program *program, const Kernel *kernel, Expression *opera
     bool in_memory = term_is_plain_load(root) && !term_is_constant_load(root);
     if (in_memory && root->access.buffer->dtype == dtype && is_dense(root, &operand->space, layout)) return;
     Access room = new_dense(context, kernel, dtype, &operand->space, layout);
-    add_map(program, kernel->node, term_store(context, &room, root), &operand->space, layout);
+    program_add_map(program, kernel->node, term_store(context, &room, root), &operand->space);
     *operand = expression_create(context, term_load(context, &room), &operand->space);
 }
 
@@ -113,15 +102,14 @@ static void offload(Program *program, Kernel kernel) {
     Dtype stored = store->access.buffer->dtype;
     bool storable = stored == DTYPE_FLOAT32 || stored == expression_root(&kernel.source)->access.buffer->dtype;
     if (store->operands[0] == last && storable && is_dense(store, &whole.space, &layout)) {
-        add_kernel(program, kernel);
+        program_add(program, kernel);
         return;
     }
     Access room = new_dense(context, &kernel, DTYPE_FLOAT32, &whole.space, &layout);
     kernel.result = expression_create(context, term_store(context, &room, last), &whole.space);
-    add_kernel(program, kernel);
+    program_add(program, kernel);
     *last = *term_load(context, &room);
-    layout = layout_of_strides(&whole.space, store->access.strides);
-    add_map(program, kernel.node, store, &whole.space, &layout);
+    program_add_map(program, kernel.node, store, &whole.space);
 }
 
 void offload_kernels(Program *program) {
@@ -135,6 +123,6 @@ void offload_kernels(Program *program) {
         if (kernel->kind == KERNEL_CONTRACT && has_the_shape(kernel) && has_the_type(program->target, kernel))
             offload(program, *kernel);
         else
-            add_kernel(program, *kernel);
+            program_add(program, *kernel);
     }
 }

@@ -98,7 +98,7 @@ static void pack_panels(Packer *packer, Kernel *kernel) {
         .panel_columns = vectors * lanes,
         .lanes = lanes,
         .channels = schedule->dot ? padded_channels(kernel) : type->shape[type->rank - 1],
-        .step = schedule->dot ? 2 : 1,
+        .step = step_channels(kernel),
         .interleaved_whole = interleaves && packs_pairs(kernel, vectors),
         .interleaved_last = interleaves && packs_pairs(kernel, last_vectors),
     };

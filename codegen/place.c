@@ -28,11 +28,6 @@ bool enter_anchor(const Formula *formula, Expression *expression) {
     return expression_reshape(expression, &formula->anchor->kernel.result.space);
 }
 
-void add_kernel(Fusion *fusion, Kernel kernel) {
-    Kernel *added = arena_copy(fusion->context, &kernel, sizeof kernel);
-    APPEND(fusion->context, fusion->program->kernels, fusion->program->kernel_count, added);
-}
-
 Access new_room(Fusion *fusion, const Primitive *primitive, const Layout *layout) {
     Dtype dtype = fusion->usages[primitive->index].storage;
     int64_t elements = type_elements(&primitive->type);
@@ -82,16 +77,8 @@ static bool finish_anchor(Fusion *fusion, const Primitive *primitive, const Acce
     kernel.weights = copy_expression(context, &kernel.weights);
     Term *store = term_store(context, &expression_root(&place)->access, formula->term);
     kernel.result = expression_create(context, store, &place.space);
-    add_kernel(fusion, kernel);
+    program_add(fusion->program, kernel);
     return true;
-}
-
-static void add_map(Fusion *fusion, const Primitive *primitive, const Access *destination) {
-    Term *store = term_store(fusion->context, destination, formula_of(fusion, primitive)->term);
-    Expression result = expression_create(fusion->context, store, &primitive->type);
-    Layout layout = layout_of_strides(&primitive->type, destination->strides);
-    expression_transpose(&result, layout.axes);
-    add_kernel(fusion, (Kernel){.kind = KERNEL_MAP, .node = primitive->node, .result = result});
 }
 
 static bool lies_at(const Fusion *fusion, const Primitive *primitive, const Access *place) {
@@ -108,7 +95,9 @@ Term *store_at(Fusion *fusion, const Primitive *primitive, const Access *destina
         Layout layout = formula_layout(fusion, primitive);
         *formula = (Formula){store_in_layout(fusion, primitive, &layout)};
     }
-    if (!lies_at(fusion, primitive, destination)) add_map(fusion, primitive, destination);
+    if (lies_at(fusion, primitive, destination)) return load;
+    Term *store = term_store(fusion->context, destination, formula->term);
+    program_add_map(fusion->program, primitive->node, store, &primitive->type);
     return load;
 }
 

@@ -33,9 +33,10 @@ typedef struct {
     /* A unit of a contraction is `block_rows` of one axis, with all later axes, for one of `parts` shares of the
      * columns. In Winograd's form the rows count 4x4 tiles. */
     int64_t block_axis, block_rows, parts;
-    int64_t staged; /* the block's inputs are first copied to scratch: padded, widened and channels innermost */
-    int64_t dot;    /* the target's dot product takes two steps at once */
-    int64_t chunk;  /* channels that Winograd's form transforms at a time */
+    int64_t staged;   /* the block's inputs are first copied to scratch: padded, widened and channels innermost */
+    int64_t dot;      /* a DotInstruction */
+    int64_t repacked; /* weights that are computed at run time are first copied into panels */
+    int64_t chunk;    /* channels that Winograd's form transforms at a time */
 
     int64_t carried; /* a reduction's units are the rows that it reduces, with the running values in scratch */
     int64_t layer;   /* its number among the offloaded kernels */
@@ -104,8 +105,15 @@ void fold_scales(Program *program);
 void offload_kernels(Program *program);
 void merge_axes(Program *program);
 void schedule_kernels(Program *program);
+void repack_operands(Program *program);
 void pack_weights(Program *program);
 void list_arguments(Program *program);
+
+void schedule_kernel(Program *program, Kernel *kernel);
+
+/* These append to the program. The map walks its space in the order of what it stores. */
+Kernel *program_add(Program *program, Kernel kernel);
+Kernel *program_add_map(Program *program, const Node *node, const Term *store, const Type *space);
 
 /* Orders the steps and places their buffers, in at most `budget` bytes if it can and else in the fewest. */
 void plan_workspace(Program *program, int64_t budget);

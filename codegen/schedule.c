@@ -92,18 +92,18 @@ static double vector_operations(const Target *target, const Kernel *kernel) {
     return operations / target->lanes;
 }
 
+void schedule_kernel(Program *program, Kernel *kernel) {
+    Schedule *schedule = &kernel->schedule;
+    bool splits = vector_operations(program->target, kernel) >= WORTH_SPLITTING;
+    schedule->workers = splits ? maximum(program->options->threads, 1) : 1;
+    rules[kernel->kind](program, kernel);
+    if (schedule->units == 1) schedule->workers = 1;
+    schedule->scratch_bytes = round_up(schedule->scratch_bytes, program->target->alignment);
+    if (kernel->scratch)
+        kernel->scratch->elements = schedule->workers * schedule->scratch_bytes / dtypes[kernel->scratch->dtype].bytes;
+}
+
 void schedule_kernels(Program *program) {
     for (int i = 0; i < program->kernel_count; i++) program->macs += kernel_macs(program->kernels[i]);
-    for (int i = 0; i < program->kernel_count; i++) {
-        Kernel *kernel = program->kernels[i];
-        Schedule *schedule = &kernel->schedule;
-        bool splits = vector_operations(program->target, kernel) >= WORTH_SPLITTING;
-        schedule->workers = splits ? maximum(program->options->threads, 1) : 1;
-        rules[kernel->kind](program, kernel);
-        if (schedule->units == 1) schedule->workers = 1;
-        schedule->scratch_bytes = round_up(schedule->scratch_bytes, program->target->alignment);
-        if (kernel->scratch)
-            kernel->scratch->elements =
-                schedule->workers * schedule->scratch_bytes / dtypes[kernel->scratch->dtype].bytes;
-    }
+    for (int i = 0; i < program->kernel_count; i++) schedule_kernel(program, program->kernels[i]);
 }

@@ -183,7 +183,7 @@ static void describe_x86_64(Choice *choice, Target *target) {
     target->fused_multiply_add = has(choice, "fma");
     target->converts_float16 = has(choice, "f16c");
     target->masks_memory = wide;
-    if (wide && has(choice, "avx512bf16")) target->dot = DOT_AVX512;
+    if (wide && has(choice, "avx512bf16")) target->dot = DOT_PAIRS;
 }
 
 static void describe_aarch64(Choice *choice, Target *target) {
@@ -191,7 +191,7 @@ static void describe_aarch64(Choice *choice, Target *target) {
     target->registers = 32;
     target->has_fpu = target->lanes > 1 || has(choice, "fp-armv8");
     target->rounds = target->fused_multiply_add = target->converts_float16 = true;
-    if (target->lanes > 1 && has(choice, "bf16")) target->dot = DOT_NEON;
+    if (target->lanes > 1 && has(choice, "bf16")) target->dot = DOT_MATRIX;
 }
 
 /* Units that would go unused are removed, so that the object also runs on parts made without them. */
@@ -279,7 +279,8 @@ static bool imitate(Context *context, Target *target, const TargetRequest *reque
     target->level1_bytes = model->level1_bytes;
     target->level2_bytes = model->level2_bytes;
     target->interleaves_float16 = model->interleaves_float16;
-    target->dot = model->dot ? DOT_IMITATED : DOT_NONE;
+    target->dot = model->dot;
+    target->imitates_dot = true;
     target->description = arena_format(context, "%s imitating %s", target->description, model->cpu);
     return true;
 }

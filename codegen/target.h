@@ -6,8 +6,9 @@
 
 typedef enum { ARCHITECTURE_X86_64, ARCHITECTURE_AARCH64, ARCHITECTURE_THUMB, ARCHITECTURE_RISCV } Architecture;
 
-/* An instruction that adds two bfloat16 products to each float32 lane. */
-typedef enum { DOT_NONE, DOT_AVX512, DOT_NEON, DOT_IMITATED } DotInstruction;
+/* An instruction that adds so many bfloat16 products to each float32 lane: vdpbf16ps, and Arm's bfmmla. Wherever
+ * Arm's bfdot would beat widening, bfmmla issues as often and does twice the work. */
+typedef enum { DOT_NONE = 0, DOT_PAIRS = 2, DOT_MATRIX = 4 } DotInstruction;
 
 typedef struct {
     const char *triple, *cpu, *features; /* as LLVM takes them */
@@ -32,6 +33,7 @@ typedef struct {
     bool rounds;        /* has floor, ceiling and truncation */
     bool masks_memory;  /* loads and stores part of a vector as fast as the whole */
     DotInstruction dot; /* set only where it beats widening */
+    bool imitates_dot;  /* in plain instructions */
 } Target;
 
 /* The user's words; NULL where nothing was said. */

@@ -13,6 +13,7 @@ enum {
     LONG_BLOCKS = 8,          /* and so many ways to cut the axis into the longest blocks that fit */
     SCATTERED_ROWS = 8,       /* each row of a tile that crosses lines needs a pointer register */
     THUMB_ROWS = 6,
+    MANY_ROWS = 32,
     LOOP_INSTRUCTIONS = 4,
     CACHE_WAY = 4096, /* addresses so far apart compete for one set of a first-level cache, */
     ROWS_IN_A_SET = 7 /* which has at least eight lines, and needs one for the weights */
@@ -52,13 +53,31 @@ static const Term *weights_of(const Kernel *kernel) {
     return expression_root(&kernel->weights);
 }
 
-bool uses_dot(const Target *target, const Kernel *kernel) {
-    return target->dot && kernel->bfloat16_source && term_is_constant_load(weights_of(kernel)) &&
-           weights_of(kernel)->access.buffer->dtype == DTYPE_BFLOAT16 && kernel_channels(kernel) > 1;
+/* With many rows the copy is soon repaid: the tiles then read one aligned stream, which needs no widening. */
+static bool needs_repacking(const Target *target, const Kernel *kernel) {
+    const Term *weights = weights_of(kernel);
+    if (term_is_constant_load(weights) || kernel_taps(kernel) > 1) return false;
+    if (weights->access.strides[1] != 1 && kernel_columns(kernel) > 1) return true;
+    return target->level1_bytes && product(kernel->result.space.shape, kernel->window.rank) >= MANY_ROWS;
+}
+
+DotInstruction choose_dot(const Target *target, const Kernel *kernel) {
+    bool packed = term_is_constant_load(weights_of(kernel)) || needs_repacking(target, kernel);
+    bool narrow = kernel->bfloat16_source && weights_of(kernel)->access.buffer->dtype == DTYPE_BFLOAT16;
+    return packed && narrow && kernel_channels(kernel) > 1 ? target->dot : DOT_NONE;
+}
+
+int64_t step_channels(const Kernel *kernel) {
+    return maximum(kernel->schedule.dot, 1);
 }
 
 int64_t padded_channels(const Kernel *kernel) {
-    return round_up(kernel_channels(kernel), kernel->schedule.dot ? 2 : 1);
+    return round_up(kernel_channels(kernel), step_channels(kernel));
+}
+
+Dtype panel_dtype(const Target *target, const Kernel *kernel) {
+    bool widened = kernel->schedule.repacked && !kernel->schedule.dot && target->level1_bytes;
+    return widened ? kernel->dtype : weights_of(kernel)->access.buffer->dtype;
 }
 
 bool packs_pairs(const Kernel *kernel, int64_t vectors) {
@@ -91,12 +110,16 @@ static bool needs_staging(const Program *program, const Kernel *kernel) {
         if (kernel_pads(kernel, axis)) return true;
     Dtype stored = source->access.buffer->dtype;
     bool contiguous = source->access.strides[channel_axis(kernel)] == 1 || kernel_channels(kernel) == 1;
-    if (kernel->schedule.dot) return stored != DTYPE_BFLOAT16 || !contiguous || kernel_channels(kernel) % 2;
+    if (kernel->schedule.dot)
+        return stored != DTYPE_BFLOAT16 || !contiguous || padded_channels(kernel) != kernel_channels(kernel);
     if (program->thrift == THRIFT_LEAST) return false;
     return dtype_is_narrow(stored) || (!contiguous && program->target->level1_bytes);
 }
 
 static double widened_step_cost(const Search *search, int64_t rows, int64_t vectors) {
+    if (search->kernel->schedule.dot == DOT_MATRIX) /* joining two rows takes a pipe too */
+        return tile_step_cost(search->target, divide_up(rows, 2), 2 * vectors) +
+               (double)rows / 2 / search->target->pipes;
     double widening = search->narrow_source ? 2.0 * (double)rows : 0;
     if (search->narrow_weights) widening += (packs_pairs(search->kernel, vectors) ? 0.5 : 2.0) * (double)vectors;
     return tile_step_cost(search->target, rows, vectors) + widening * (counts_instructions(search->target) ? 1 : 0.2);
@@ -121,7 +144,7 @@ static bool overfills_a_set(const Search *search, int64_t rows) {
 static double tile_cost(const Search *search, const Schedule *schedule, int64_t rows, int64_t vectors) {
     if (!rows || !vectors) return 0;
     const Kernel *kernel = search->kernel;
-    int64_t steps = kernel_taps(kernel) * padded_channels(kernel) / (schedule->dot ? 2 : 1);
+    int64_t steps = kernel_taps(kernel) * padded_channels(kernel) / step_channels(kernel);
     double step = widened_step_cost(search, rows, vectors), overhead = 16;
     if (counts_instructions(search->target)) step += LOOP_INSTRUCTIONS / (double)schedule->unroll;
     if (crosses_lines(kernel, schedule)) {
@@ -191,7 +214,7 @@ static void consider(Search *search, Schedule schedule) {
                 (double)(blocks * schedule.block_rows) / (double)extent;
     }
     double code = code_instructions(search, &schedule, schedule.block_rows * inner, last_rows * inner);
-    cost = search->target->bare_metal ? cost * (double)repeats + code * search->code_price : cost * (1 + 1e-5 * code);
+    cost = search->target->bare_metal ? cost * (double)repeats + code * search->code_price : cost * (1 + 2e-6 * code);
     if (search->saves_memory) cost *= 1 + 0.1 * fmin(bytes / SMALL_BLOCK_BYTES, 1);
     if (search->best.units && cost >= search->least) return;
     search->least = cost;
@@ -215,6 +238,8 @@ static void consider_blocks(Search *search, Schedule schedule) {
 
 static bool fits_registers(const Search *search, int64_t rows, int64_t vectors) {
     const Target *target = search->target;
+    if (search->kernel->schedule.dot == DOT_MATRIX)
+        return round_up(rows, 2) * vectors + divide_up(rows, 2) + 3 <= target->registers;
     bool needs_mask = search->narrow_weights && !counts_instructions(target);
     int64_t spare = !target->has_helium + !target->fused_multiply_add + needs_mask;
     int64_t weights = rows == 1 ? minimum(vectors, 2) : vectors; /* one row uses each weight once */
@@ -266,13 +291,14 @@ static void add_staging(Context *context, Kernel *kernel) {
 void tile_contraction(Program *program, Kernel *kernel) {
     const Target *target = program->target;
     Schedule *schedule = &kernel->schedule;
-    schedule->dot = uses_dot(target, kernel);
+    schedule->dot = choose_dot(target, kernel);
+    schedule->repacked = needs_repacking(target, kernel);
     schedule->staged = needs_staging(program, kernel);
     Search search = {target, kernel, .saves_memory = program->thrift || !target->level2_bytes};
     search.block_bytes = block_budget(program, kernel);
     search.code_price = CODE_PRICE * (double)program->macs / target->lanes;
     search.row_bytes = row_bytes(kernel);
-    search.narrow_weights = !schedule->dot && dtype_is_narrow(weights_of(kernel)->access.buffer->dtype);
+    search.narrow_weights = !schedule->dot && dtype_is_narrow(panel_dtype(target, kernel));
     search.narrow_source =
         !schedule->dot && !schedule->staged && dtype_is_narrow(expression_root(&kernel->source)->access.buffer->dtype);
     schedule->block_axis = choose_block_axis(kernel, search.block_bytes);

@@ -31,8 +31,10 @@ double tile_step_cost(const Target *target, int64_t rows, int64_t vectors);
 /* How much longer than a perfect split the busiest worker takes. */
 double imbalance(int64_t units, int64_t workers);
 
-bool uses_dot(const Target *target, const Kernel *kernel);
+DotInstruction choose_dot(const Target *target, const Kernel *kernel);
+int64_t step_channels(const Kernel *kernel); /* that one step of the sum takes */
 int64_t padded_channels(const Kernel *kernel);
+Dtype panel_dtype(const Target *target, const Kernel *kernel); /* of the weights, as the tiles read them */
 
 /* Whether a panel of so many vectors is packed for v_load_pair. */
 bool packs_pairs(const Kernel *kernel, int64_t vectors);

@@ -112,7 +112,7 @@ bool tile_winograd(Program *program, Kernel *kernel) {
     /* Decided for one worker, so that the result's bits do not depend on their number. */
     double cost, direct = (double)kernel_macs(kernel) / (target->lanes * target->pipes);
     best_schedule(target, kernel, trial, &cost);
-    if (cost > 0.85 * direct / (uses_dot(target, kernel) ? 2 : 1)) return false;
+    if (cost > 0.85 * direct / (double)maximum(choose_dot(target, kernel), 1)) return false;
 
     trial.workers = kernel->schedule.workers;
     kernel->kind = KERNEL_WINOGRAD;

@@ -112,8 +112,13 @@ Value v_multiply_add(Emitter *emitter, Value a, Value b, Value c);
 /* Combines the lanes of a vector into a scalar. */
 Value v_fold_lanes(Emitter *emitter, ScalarOp op, Dtype dtype, Value vector);
 
-/* The target's dot instruction: sum + a.even * b.even + a.odd * b.odd, where each int32 lane of a and b holds two
+/* DOT_PAIRS: sum + a.even * b.even + a.odd * b.odd, where each int32 lane of a and b holds two
  * bfloat16 values. */
 Value v_dot(Emitter *emitter, Value a, Value b, Value sum);
+
+/* DOT_MATRIX, on vectors of four lanes: adds to a 2x2 matrix the product of two rows and two columns, each of four
+ * bfloat16 values. */
+Value v_dot_matrix(Emitter *emitter, Value rows, Value columns, Value sum);
+Value v_join_halves(Emitter *emitter, Value a, Value b, bool upper); /* two lanes of a, then the same two of b */
 
 #endif

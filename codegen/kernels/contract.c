@@ -127,15 +127,15 @@ static Tile describe_tile(const Block *block, int64_t columns) {
     const Kernel *kernel = block->frame->kernel;
     const Access *weights = &expression_root(&kernel->weights)->access;
     int lanes = block->frame->emitter->target->lanes, vectors = (int)divide_up(columns, lanes);
-    bool packed = weights->buffer->kind == BUFFER_WEIGHTS;
+    bool packed = weights->buffer->kind == BUFFER_WEIGHTS || kernel->schedule.repacked;
     Tile tile = {.vectors = vectors,
                  .columns = packed ? vectors * lanes : columns,
                  .source_dtype = block->inputs->buffer->dtype,
                  .weight_dtype = weights->buffer->dtype,
-                 .dot = kernel->schedule.dot,
+                 .dot = (DotInstruction)kernel->schedule.dot,
                  .pairs = packs_pairs(kernel, vectors),
                  .unroll = kernel->schedule.unroll};
-    int64_t row = packed ? tile.columns : 1, step = tile.dot ? 2 : 1;
+    int64_t row = packed ? tile.columns : 1, step = step_channels(kernel);
     for (int axis = 0; axis < kernel->window.rank; axis++) {
         const WindowAxis *window = &kernel->window.axes[axis];
         tile_add_depth(&tile, (DepthAxis){window->taps, block->inputs->strides[axis] * window->dilation,

@@ -56,6 +56,38 @@ void tile_load_weights(Emitter *emitter, const Tile *tile, Value weights, Value 
     for (int vector = 0; vector < tile->vectors; vector++) load_weights(emitter, tile, weights, vector, vectors);
 }
 
+/* Each two rows of a vector hold two 2x2 matrices. The same exchange turns them back. */
+static void exchange_halves(const Registers *registers) {
+    Emitter *emitter = registers->emitter;
+    for (int vector = 0; vector < registers->tile->vectors; vector++) {
+        for (int row = 0; row < registers->tile->rows; row += 2) {
+            const Variable *sums = &registers->sums[vector][row];
+            Value first = v_get(emitter, sums[0]), second = v_get(emitter, sums[1]);
+            for (int i = 0; i < 2; i++) v_set(emitter, sums[i], v_join_halves(emitter, first, second, i));
+        }
+    }
+}
+
+/* Here it is the rows that stay in registers while the weights pass. An odd row is paired with itself. */
+static void emit_matrix_step(const Registers *registers, const Operands *operands) {
+    Emitter *emitter = registers->emitter;
+    const Tile *tile = registers->tile;
+    Value pairs[MAX_TILE_ROWS / 2];
+    for (int row = 0; row < tile->rows; row += 2) {
+        Value first = v_load(emitter, operands->rows[row], DTYPE_INT32, 1, (Lanes){4, 2});
+        Value second = v_load(emitter, operands->rows[minimum(row + 1, tile->rows - 1)], DTYPE_INT32, 1, (Lanes){4, 2});
+        pairs[row / 2] = v_join_halves(emitter, first, second, false);
+    }
+    for (int half = 0; half < 2 * tile->vectors; half++) {
+        Value place = v_offset(emitter, operands->weights, DTYPE_INT32, 4 * half);
+        Value columns = v_load(emitter, place, DTYPE_INT32, 1, (Lanes){4, 4});
+        for (int row = 0; row < tile->rows; row += 2) {
+            Variable sum = registers->sums[half / 2][row + half % 2];
+            v_set(emitter, sum, v_dot_matrix(emitter, pairs[row / 2], columns, v_get(emitter, sum)));
+        }
+    }
+}
+
 /* Weights are loaded as the first row comes to them, so a lone row needs registers for no more than two. */
 static void emit_step(const Registers *registers, const Operands *operands) {
     Emitter *emitter = registers->emitter;
@@ -110,7 +142,7 @@ static void emit_depth(const Registers *registers, Operands operands, int axis) 
         emit_prefetches(emitter, tile);
         for (int64_t step = 0; step < unroll; step++) {
             Operands next = advanced(registers, first, depth, v_index(emitter, step));
-            emit_step(registers, &next);
+            (tile->dot == DOT_MATRIX ? emit_matrix_step : emit_step)(registers, &next);
         }
     }
 }
@@ -118,12 +150,14 @@ static void emit_depth(const Registers *registers, Operands operands, int axis) 
 void emit_tile(Emitter *emitter, const Tile *tile, const Value *rows, Value weights, Sums sums) {
     Registers registers = {emitter, tile};
     Operands operands = {.weights = weights};
-    for (int row = 0; row < tile->rows; row++) {
-        operands.rows[row] = rows[row];
+    bool matrices = tile->dot == DOT_MATRIX;
+    for (int row = 0; row < tile->rows; row++) operands.rows[row] = rows[row];
+    for (int row = 0; row < round_up(tile->rows, matrices ? 2 : 1); row++)
         for (int vector = 0; vector < tile->vectors; vector++)
-            registers.sums[vector][row] = v_variable(emitter, sums[vector][row]);
-    }
+            registers.sums[vector][row] = v_variable(emitter, sums[vector][minimum(row, tile->rows - 1)]);
+    if (matrices) exchange_halves(&registers);
     emit_depth(&registers, operands, 0);
+    if (matrices) exchange_halves(&registers);
     for (int row = 0; row < tile->rows; row++)
         for (int vector = 0; vector < tile->vectors; vector++)
             sums[vector][row] = v_get(emitter, registers.sums[vector][row]);

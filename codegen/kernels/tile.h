@@ -21,8 +21,8 @@ typedef struct {
     int rows, vectors;
     int64_t columns; /* that may be read: fewer than the lanes only where the weights were not packed */
     Dtype source_dtype, weight_dtype;
-    bool dot;   /* a step takes two bfloat16 values of each row and column */
-    bool pairs; /* the weights are packed for v_load_pair */
+    DotInstruction dot; /* a step takes so many bfloat16 values of each row and column */
+    bool pairs;         /* the weights are packed for v_load_pair */
     DepthAxis depth[MAX_WINDOW_RANK + 1];
     int depth_rank;
     int64_t unroll;

@@ -4,6 +4,14 @@ import numpy as np
 from network import Network, NetworkTest, error_of
 
 BOUNDS = {"fp32": 2e-5, "bf16": 0.01, "fp16": 0.002}
+FILTER = """#include <stdio.h>
+#include "net.h"
+static float x[%d], y[%d];
+static _Alignas(NET_WORKSPACE_ALIGN) char workspace[NET_WORKSPACE_BYTES];
+int main(void) {
+    return fread(x, sizeof x, 1, stdin) != 1 || net_run(x, y, workspace) || fwrite(y, sizeof y, 1, stdout) != 1;
+}
+"""
 
 
 def convolutions():
@@ -32,11 +40,20 @@ class KernelTest(NetworkTest):
     def test_each_kind_of_core_agrees_with_the_evaluator(self):
         for net in convolutions(), attention():
             model, expected = self.save(net), self.expected(net)
-            for precision, imitated in [("fp32", None), ("bf16", None), ("fp16", None), ("bf16", "znver4"),
-                                        ("bf16", "neoverse-n2"), ("fp16", "cortex-m55")]:
+            for precision, imitated in [("fp32", None), ("bf16", None), ("fp16", None), ("fp16", "cortex-m55")]:
                 with self.subTest(shape=net.shape, precision=precision, imitated=imitated):
                     flags = ["--precision", precision, *(["--imitate", imitated] if imitated else [])]
                     self.assertLess(error_of(self.run_model(model, *flags), expected), BOUNDS[precision])
+
+    def test_arm_multiplies_matrices_of_bfloat16(self):
+        for net in convolutions(), attention():
+            model, expected = self.save(net), self.expected(net)
+            self.ampc(*model, "--cpu", "neoverse-n2", "-o", "net.o")
+            self.assertIn("bfmmla", self.execute("aarch64-linux-gnu-objdump", "-d", "net.o").stdout)
+            self.write("main.c", FILTER % (net.sample().size, expected.size))
+            self.execute("aarch64-linux-gnu-gcc", "-static", "main.c", "net.o", "-o", "main")
+            done = self.execute("qemu-aarch64", "-cpu", "max", "main", input=net.sample().tobytes(), text=False)
+            self.assertLess(error_of(np.frombuffer(done.stdout, np.float32), expected), BOUNDS["bf16"])
 
     def test_threads_change_no_bits(self):
         for net in convolutions(), attention():

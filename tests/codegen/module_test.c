@@ -47,7 +47,8 @@ static void emit_products(Emitter *emitter, Dtype dtype) {
         Value address = v_advance(emitter, function_parameter(emitter, 0), dtype, offset);
         if (emitter->target->dot) {
             Value words = v_load(emitter, address, DTYPE_INT32, 1, lanes);
-            v_set(emitter, sum, v_dot(emitter, words, words, so_far));
+            v_set(emitter, sum,
+                  (emitter->target->dot == DOT_MATRIX ? v_dot_matrix : v_dot)(emitter, words, words, so_far));
         } else {
             v_load_pair(emitter, address, dtype, lanes.width, pair);
             v_set(emitter, sum, v_multiply_add(emitter, pair[0], pair[1], so_far));
@@ -64,7 +65,7 @@ static const struct {
     const char *wanted, *unwanted;
 } instructions[] = {
     {"haswell", DTYPE_FLOAT16, "vmaxps", "vblend"},        {"sapphirerapids", DTYPE_BFLOAT16, "%zmm", "vdpbf16ps"},
-    {"znver5", DTYPE_BFLOAT16, "vdpbf16ps", "%ymm"},       {"neoverse-n2", DTYPE_BFLOAT16, "bfdot", "fmla"},
+    {"znver5", DTYPE_BFLOAT16, "vdpbf16ps", "%ymm"},       {"neoverse-n2", DTYPE_BFLOAT16, "bfmmla", "fmla"},
     {"cortex-m4", DTYPE_FLOAT16, "vcvtt.f32.f16", "vfma"}, {"cortex-m55", DTYPE_FLOAT16, "\tle\t", "ldrh\t"},
 };
 

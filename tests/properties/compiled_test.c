@@ -32,6 +32,7 @@ static const Setting settings[] = {
     {"znver4", .imitate = "znver4"},
     {"cortex-m4", .imitate = "cortex-m4"},
     {"cortex-m55", .imitate = "cortex-m55"},
+    {"neoverse-n2", .imitate = "neoverse-n2"},
     {"threads", .threads = 3},
     {"max-ram", .is_short_of_ram = true},
     {"cortex-m4 max-ram", .imitate = "cortex-m4", .is_short_of_ram = true},
