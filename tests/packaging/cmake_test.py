@@ -129,6 +129,17 @@ class AddModel(InstalledTest):
         self.execute("build/app")
         self.assertIn("cortex-m4", self.execute("build/least_ram", "net.ir").stdout)
 
+    def test_offloading_brings_the_glue_and_the_library(self):
+        shutil.copytree(DIGITS_FOLDER, self.folder, dirs_exist_ok=True)
+        self.write("main.c", self.read("main.c").replace("main(void) {", "main(void) { if (digits_init()) return 1;"))
+        self.configure("""
+            ampc_add_model(digits MODEL digits.ir WEIGHTS digits.safetensors PRECISION fp32 OFFLOAD dnnl THREADS 2)
+            add_executable(app main.c)
+            target_link_libraries(app digits)""")
+        self.build()
+        self.assertIn("dnnl_primitive_execute", self.execute("nm", "-u", "build/app").stdout)
+        self.assert_reads_digits(self.execute("build/app").stdout)
+
     def test_keywords_are_options(self):
         shutil.copytree(DIGITS_FOLDER, self.folder / "my digits")
         self.write("epoch=3.json", '{"version": 1}')

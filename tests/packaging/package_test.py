@@ -31,6 +31,8 @@ class Package(DigitsTest):
             cmake -S cmake -B build && cmake --build build && build/classify
             cc library/least_ram.c $(pkg-config --cflags --libs ampc) -o least_ram
             ./least_ram digits/digits.ir digits/digits.safetensors
+            ampc digits/digits.ir --weights digits/digits.safetensors --precision fp32 --offload dnnl -o net.o
+            cc -shared -Wl,--no-undefined net.o $(pkg-config --libs-only-L ampc) -lampc_dnnl -ldnnl -o net.so
             cc -c "$(pkg-config --variable=runtime_stub ampc)/ampc_pool.c" """
         printed = self.execute("sh", "-ec", script, cwd=prefix / "share/doc/ampc/examples", env=environment).stdout
         self.assert_reads_digits(printed)
