@@ -17,7 +17,7 @@ facts = {
 
 install_headers('../driver/ampc.h')
 install_subdir('../runtime_stub', exclude_files: 'stub.h.in', install_dir: runtime_stub_folder, strip_directory: true)
-# Only applications link oneDNN, so ampc builds without it. The glue is for version 2, whose operations have descriptors.
+# Only applications link oneDNN, so ampc builds without it. The glue needs this function of version 2.
 if compiler.has_header_symbol('dnnl.h', 'dnnl_matmul_desc_init')
   products += static_library('ampc_dnnl', '../runtime_stub/ampc_dnnl.c', pic: true, install: true)
 endif

@@ -21,7 +21,7 @@ PROJECT_PROGRAMS = re.compile(r"(\./)?(build|scripts|benchmarks|examples)/[\w./-
 
 # These are only checked to name files and options that exist.
 NOT_RUN = [
-    r"\bsudo\b|\bpip\b",  # changes the machine; package_test installs into a folder
+    r"\b(sudo|pip3?|venv)\b",  # changes the machine or needs the network; package_test installs into a folder
     r"\bscripts/(test|lint|package|fuzz)\b|\.ci/run",  # CI, package_test or fuzz/seeds_test does that work
     r"\b(benchmarks|examples|scripts)/\S+\.py\b",  # needs PyTorch, or minutes
 ]
