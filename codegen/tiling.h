@@ -10,10 +10,11 @@ enum { WINOGRAD_OUTPUTS = 4, WINOGRAD_INPUTS = 6, WINOGRAD_PLANES = 36 };
 
 /* Where its parts lie in a worker's scratch, in floats. */
 typedef struct {
-    int64_t inputs;  /* [chunk of channels][plane][tile][channel] */
-    int64_t sums;    /* [tile][plane][column] */
-    int64_t weights; /* one row of planes, for one chunk: [plane][channel][column] */
-    int64_t halfway; /* a tile between the two passes of its transform: [plane][channel] */
+    int64_t inputs;       /* [chunk of channels][plane][tile][channel] */
+    int64_t sums;         /* [tile][plane][column] */
+    int64_t weights;      /* for one chunk: [plane][channel][column] */
+    int64_t weight_plane; /* padded, so that the planes fall in different sets of the cache */
+    int64_t halfway;      /* a tile between the two passes of its transform: [plane][channel] */
     int64_t zeros, size;
 } WinogradScratch;
 

@@ -7,10 +7,10 @@
 #include "support/integer.h"
 
 /* Cycles for one vector of channels, beside the products. */
-enum { INPUT_TRANSFORM_COST = 110, OUTPUT_TRANSFORM_COST = 90, WEIGHT_TRANSFORM_COST = 55 };
+enum { INPUT_TRANSFORM_COST = 110, OUTPUT_TRANSFORM_COST = 90, WEIGHT_TRANSFORM_COST = 90 };
 
 /* Enough tiles in a block to make the weights' transform a small share of its work. */
-enum { BLOCK_TILES = 56, FEWEST_CHANNELS = 16 };
+enum { BLOCK_TILES = 56, FEWEST_CHANNELS = 16, MOST_CACHE = 1 << 20 };
 
 static bool is_three_taps(const WindowAxis *axis) {
     return axis->taps == 3 && axis->stride == 1 && axis->dilation == 1;
@@ -52,15 +52,17 @@ WinogradScratch winograd_scratch(const Target *target, const Kernel *kernel) {
     WinogradScratch scratch = {0};
     scratch.sums = scratch.inputs + WINOGRAD_PLANES * schedule->block_rows * kernel_channels(kernel);
     scratch.weights = scratch.sums + WINOGRAD_PLANES * schedule->block_rows * columns;
-    scratch.halfway = scratch.weights + WINOGRAD_INPUTS * schedule->chunk * columns;
+    scratch.weight_plane = schedule->chunk * columns + 16;
+    scratch.halfway = scratch.weights + WINOGRAD_PLANES * scratch.weight_plane;
     scratch.zeros = scratch.halfway + WINOGRAD_PLANES * schedule->chunk;
     scratch.size = scratch.zeros + schedule->chunk;
     return scratch;
 }
 
-/* The most channels for which a row of transformed weights fits the first-level cache. */
+/* The most channels whose transformed weights leave most of the second-level cache to the inputs and sums. */
 static int64_t choose_chunk(const Target *target, int64_t channels, int64_t columns) {
-    int64_t limit = target->level1_bytes * 3 / 4 / (WINOGRAD_INPUTS * columns * (int64_t)sizeof(float));
+    int64_t limit =
+        minimum(target->level2_bytes, MOST_CACHE) / 3 / (WINOGRAD_PLANES * columns * (int64_t)sizeof(float));
     int64_t chunk = maximum(limit / target->lanes, 1) * target->lanes;
     while (channels % chunk) chunk -= target->lanes;
     return chunk;

@@ -82,20 +82,10 @@ typedef struct {
 
 /* A tile touches a little of many rows, which no hardware foresees. Asked for now, they arrive during the sum. */
 static void prefetch_results(const Block *block, const Panel *panel, Value pixel) {
-    Emitter *emitter = block->frame->emitter;
-    const Kernel *kernel = block->frame->kernel;
     Cursor results[MAX_TILE_ROWS];
     place_results(block, panel->result, pixel, panel->tile.rows, results);
-    for (int term = 0; term < kernel->result.count; term++) {
-        const Access *access = &kernel->result.terms[term].access;
-        if (!access->buffer || access->strides[channel_axis(kernel)] != 1) continue;
-        int64_t size = dtypes[access->buffer->dtype].bytes;
-        bool large = type_elements(&kernel->result.space) * size > emitter->target->level2_bytes / 4;
-        if (!large || !access->strides[kernel->window.rank - 1]) continue;
-        for (int row = 0; row < panel->tile.rows; row++)
-            for (int64_t byte = 0; byte < panel->columns * size; byte += CACHE_LINE)
-                v_prefetch(emitter, v_offset(emitter, results[row].places[term], DTYPE_UINT8, byte));
-    }
+    for (int row = 0; row < panel->tile.rows; row++)
+        cursor_prefetch(results[row], channel_axis(block->frame->kernel), panel->columns);
 }
 
 static void emit_rows(const Block *block, Panel panel, Value pixel, int64_t rows) {

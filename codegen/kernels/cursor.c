@@ -164,6 +164,20 @@ void cursor_finish(const Cursor *results, Value *sums, int count, int axis, Lane
     for (int i = 0; i < count; i++) cursor_store(results[i], axis, lanes, sums[i]);
 }
 
+void cursor_prefetch(Cursor cursor, int axis, int64_t count) {
+    const Expression *expression = cursor.expression;
+    for (int i = 0; i < expression->count; i++) {
+        const Access *access = &expression->terms[i].access;
+        if (!access->buffer || access->strides[axis] != 1) continue;
+        int64_t size = dtypes[access->buffer->dtype].bytes, bytes = size;
+        for (int other = 0; other < expression->space.rank; other++)
+            if (access->strides[other]) bytes *= expression->space.shape[other];
+        for (int64_t byte = 0; bytes > cursor.emitter->target->level2_bytes / 4 && byte < count * size;
+             byte += CACHE_LINE)
+            v_prefetch(cursor.emitter, v_offset(cursor.emitter, cursor.places[i], DTYPE_UINT8, byte));
+    }
+}
+
 void cursor_run(Cursor cursor, int axis, int64_t count) {
     const Target *target = cursor.emitter->target;
     /* A short expression would spend as much on its loop as on its work. */

@@ -5,6 +5,8 @@
 #include "codegen/emit/vector.h"
 #include "codegen/program.h"
 
+enum { CACHE_LINE = 64 };
+
 /* The inside of a kernel's function. */
 typedef struct {
     Emitter *emitter;
@@ -41,6 +43,9 @@ void cursor_store(Cursor cursor, int axis, Lanes lanes, Value value);
 
 /* Takes sums through their results, all before the first store, so that the loads they share are made once. */
 void cursor_finish(const Cursor *results, Value *sums, int count, int axis, Lanes lanes);
+
+/* Fetches `count` points along an axis, of each tensor that is too large to be in the cache. */
+void cursor_prefetch(Cursor cursor, int axis, int64_t count);
 
 /* Evaluates and stores `count` points along an axis. */
 void cursor_run(Cursor cursor, int axis, int64_t count);

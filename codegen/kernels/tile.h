@@ -15,7 +15,7 @@ typedef struct {
     int64_t bytes_per_pass;
 } Prefetch;
 
-enum { MAX_PREFETCHES = 2, CACHE_LINE = 64 };
+enum { MAX_PREFETCHES = 2 };
 
 typedef struct {
     int rows, vectors;

@@ -1,6 +1,6 @@
 /* winograd.c - 3x3 convolution as 36 matrix products, after Lavin and Gray's F(4x4, 3x3) at the points 0, 1, -1, 2,
  * -2 and infinity. For each block of tiles: transform the inputs; then for each panel of columns, transform the
- * weights a row of planes at a time, while they fit the first-level cache, multiply, and transform the sums back. */
+ * weights a chunk of channels at a time, multiply, and transform the sums back. */
 #include "codegen/kernels/stage.h"
 #include "codegen/kernels/tile.h"
 #include "codegen/tiling.h"
@@ -8,8 +8,7 @@
 
 enum { SIDE = WINOGRAD_INPUTS, TAPS = 3, FETCH_AHEAD = 1024 /* floats */ };
 
-/* The weights' transform is G g G'. Along the second axis its scales go with the inputs, where they cost less. */
-static const double weight_rows[SIDE][TAPS] = {{1, 0, 0}, {1, 1, 1}, {1, -1, 1}, {1, 2, 4}, {1, -2, 4}, {0, 0, 1}};
+/* The weights' transform is G g G'. The scales of G's rows go with the inputs, which are transformed only once. */
 static const double weight_scales[SIDE] = {1.0 / 4, -1.0 / 6, -1.0 / 6, 1.0 / 24, 1.0 / 24, 1};
 
 typedef struct {
@@ -17,7 +16,7 @@ typedef struct {
     Emitter *emitter;
     Lanes lanes;
     int64_t columns, chunk;
-    int64_t plane; /* of inputs, for one chunk */
+    int64_t plane, weight_plane; /* of inputs and of weights, for one chunk */
     int row_axis, column_axis;
     Value inputs, sums, weights, halfway, zeros;
     Value first_tile, tiles;
@@ -110,7 +109,9 @@ static Value or_zeros(const Block *block, Value pointer, int axis, Value coordin
 
 static void transform_input_rows(const Block *block, Cursor source, const Value *origins) {
     Emitter *emitter = block->emitter;
-    Dtype dtype = expression_root(source.expression)->access.buffer->dtype;
+    const Access *access = &expression_root(source.expression)->access;
+    Dtype dtype = access->buffer->dtype;
+    int64_t next_tile = WINOGRAD_OUTPUTS * access->strides[block->column_axis];
     EMIT_FOR (emitter, row, SIDE) {
         Cursor line = cursor_move(source, block->row_axis, row.index);
         Value y = v_index_add(emitter, origins[block->row_axis], row.index), pixels[SIDE];
@@ -122,8 +123,11 @@ static void transform_input_rows(const Block *block, Cursor source, const Value 
         Value halfway = at(block, block->halfway, row.index, SIDE * block->chunk);
         EMIT_STRIPS (emitter, channel, block->chunk, block->lanes.width) {
             Value in[SIDE], out[SIDE], to = at(block, halfway, channel.index, 1);
-            for (int i = 0; i < SIDE; i++)
-                in[i] = v_load(emitter, v_advance(emitter, pixels[i], dtype, channel.index), dtype, 1, block->lanes);
+            for (int i = 0; i < SIDE; i++) {
+                Value place = v_advance(emitter, pixels[i], dtype, channel.index);
+                in[i] = v_load(emitter, place, dtype, 1, block->lanes);
+                if (i >= SIDE - WINOGRAD_OUTPUTS) v_prefetch(emitter, v_offset(emitter, place, dtype, next_tile));
+            }
             transform_input_line(block, in, out);
             for (int i = 0; i < SIDE; i++)
                 store(block, to, i * block->chunk, times(block, out[i], factor(block, weight_scales[i])));
@@ -140,7 +144,8 @@ static void transform_input_columns(const Block *block, Value destination) {
                                        to = at(block, planes, channel.index, 1);
             for (int i = 0; i < SIDE; i++) in[i] = load(block, from, i * SIDE * block->chunk);
             transform_input_line(block, in, out);
-            for (int i = 0; i < SIDE; i++) store(block, to, i * SIDE * block->plane, out[i]);
+            for (int i = 0; i < SIDE; i++)
+                store(block, to, i * SIDE * block->plane, times(block, out[i], factor(block, weight_scales[i])));
         }
     }
 }
@@ -165,45 +170,38 @@ static void transform_inputs(const Block *block) {
     }
 }
 
-static Value weight_coefficient(const Block *block, Value row, int tap) {
-    Value coefficient = factor(block, 0);
-    for (int i = 0; i < SIDE; i++) {
-        Value is_row = v_index_equal(block->emitter, row, v_index(block->emitter, i));
-        coefficient =
-            v_select(block->emitter, is_row, factor(block, weight_rows[i][tap] * weight_scales[i]), coefficient);
+/* Loads the packed weights of one channel, which lie as [tap][column], and stores one vector of each plane. */
+static void transform_weight_vector(const Block *block, const Tile *format, Value from, Value to, int vector) {
+    Value halfway[TAPS][SIDE], in[TAPS], out[SIDE], taps[MAX_TILE_VECTORS];
+    for (int column = 0; column < TAPS; column++) {
+        for (int row = 0; row < TAPS; row++) {
+            Value tap = v_offset(block->emitter, from, format->weight_dtype, (row * TAPS + column) * block->columns);
+            tile_load_weights(block->emitter, format, tap, taps);
+            in[row] = taps[vector];
+        }
+        transform_weight_line(block, in, halfway[column]);
     }
-    return coefficient;
+    for (int row = 0; row < SIDE; row++) {
+        for (int column = 0; column < TAPS; column++) in[column] = halfway[column][row];
+        transform_weight_line(block, in, out);
+        for (int i = 0; i < SIDE; i++)
+            store(block, to, (row * SIDE + i) * block->weight_plane + vector * block->lanes.width, out[i]);
+    }
 }
 
-/* One row of planes, from packed weights that lie as [channel][tap][column]. */
-static void transform_weights(const Block *block, Value packed, Value row) {
+static void transform_weights(const Block *block, Value packed) {
     Emitter *emitter = block->emitter;
     const Kernel *kernel = block->frame->kernel;
-    Dtype dtype = expression_root(&kernel->weights)->access.buffer->dtype;
     Tile format = {.vectors = (int)kernel->schedule.vectors,
                    .columns = block->columns,
-                   .weight_dtype = dtype,
+                   .weight_dtype = expression_root(&kernel->weights)->access.buffer->dtype,
                    .pairs = packs_pairs(kernel, kernel->schedule.vectors)};
-    Value coefficients[TAPS];
-    for (int tap = 0; tap < TAPS; tap++) coefficients[tap] = weight_coefficient(block, row, tap);
     EMIT_FOR (emitter, channel, block->chunk) {
-        Value from =
-            v_advance(emitter, packed, dtype, v_index_affine(emitter, channel.index, TAPS * TAPS * block->columns, 0));
-        Value lines[MAX_TILE_VECTORS][TAPS], taps[MAX_TILE_VECTORS], out[SIDE];
-        for (int tap = 0; tap < TAPS * TAPS; tap++) {
-            tile_load_weights(emitter, &format, v_offset(emitter, from, dtype, tap * block->columns), taps);
-            for (int vector = 0; vector < format.vectors; vector++) {
-                Value *sum = &lines[vector][tap % TAPS], coefficient = coefficients[tap / TAPS];
-                *sum = tap < TAPS ? times(block, taps[vector], coefficient)
-                                  : v_multiply_add(emitter, taps[vector], coefficient, *sum);
-            }
-        }
+        Value elements = v_index_affine(emitter, channel.index, TAPS * TAPS * block->columns, 0);
+        Value from = v_advance(emitter, packed, format.weight_dtype, elements);
         Value to = at(block, block->weights, channel.index, block->columns);
-        for (int vector = 0; vector < format.vectors; vector++) {
-            transform_weight_line(block, lines[vector], out);
-            for (int i = 0; i < SIDE; i++)
-                store(block, to, i * block->chunk * block->columns + vector * block->lanes.width, out[i]);
-        }
+        for (int vector = 0; vector < format.vectors; vector++)
+            transform_weight_vector(block, &format, from, to, vector);
     }
 }
 
@@ -273,15 +271,12 @@ static void multiply_chunk(const Block *block, Value panel, Value channel) {
         (Prefetch){v_variable(emitter, next), divide_up(block->chunk * per_channel * dtypes[dtype].bytes, passes)};
     product.resumes = v_index_less(emitter, v_index(emitter, 0), channel);
     Value inputs = at(block, block->inputs, channel, WINOGRAD_PLANES * block->plane / block->chunk);
-    EMIT_FOR (emitter, row, SIDE) {
-        transform_weights(block, packed, row.index);
-        EMIT_FOR (emitter, column, SIDE) {
-            Value plane = v_index_add(emitter, v_index_affine(emitter, row.index, SIDE, 0), column.index);
-            product.inputs = at(block, inputs, plane, block->plane);
-            product.weights = at(block, block->weights, column.index, block->chunk * block->columns);
-            product.sums = at(block, block->sums, plane, block->columns);
-            multiply_plane(block, &product);
-        }
+    transform_weights(block, packed);
+    EMIT_FOR (emitter, plane, WINOGRAD_PLANES) {
+        product.inputs = at(block, inputs, plane.index, block->plane);
+        product.weights = at(block, block->weights, plane.index, block->weight_plane);
+        product.sums = at(block, block->sums, plane.index, block->columns);
+        multiply_plane(block, &product);
     }
 }
 
@@ -308,6 +303,7 @@ static void finish_vector(const Block *block, Value sums, Cursor result, const V
                 Cursor place = cursor_step(cursor_step(result, block->row_axis, row), block->column_axis, column);
                 EMIT_IF (emitter, has_column, exists(block, block->column_axis, outputs[block->column_axis], column))
                     cursor_finish(&place, &out[column], 1, axis, block->lanes);
+                cursor_prefetch(cursor_step(place, block->column_axis, WINOGRAD_OUTPUTS), axis, block->lanes.width);
             }
         }
     }
@@ -332,15 +328,16 @@ static Block describe_block(const Frame *frame) {
     Emitter *emitter = frame->emitter;
     const Kernel *kernel = frame->kernel;
     int lanes = emitter->target->lanes;
+    WinogradScratch scratch = winograd_scratch(emitter->target, kernel);
     Block block = {frame,
                    emitter,
                    {lanes, lanes},
                    kernel->schedule.vectors * lanes,
                    kernel->schedule.chunk,
                    kernel->schedule.block_rows * kernel->schedule.chunk,
+                   scratch.weight_plane,
                    kernel->window.rank - 2,
                    kernel->window.rank - 1};
-    WinogradScratch scratch = winograd_scratch(emitter->target, kernel);
     block.inputs = v_offset(emitter, frame->pointers[0], DTYPE_FLOAT32, scratch.inputs);
     block.sums = v_offset(emitter, frame->pointers[0], DTYPE_FLOAT32, scratch.sums);
     block.weights = v_offset(emitter, frame->pointers[0], DTYPE_FLOAT32, scratch.weights);
