@@ -46,8 +46,7 @@ static Node *build_range(Operation *operation) {
     }
     if (values[0] == values[1]) return tflite_empty(operation);
     return import_call(operation->importer, "arange", operation->inputs, 3,
-                       WITH({"start", REAL(values[0])}, {"stop", REAL(values[1])}, {"step", REAL(values[2])},
-                            {"dtype", STRING(dtypes[operation->dtype].name)}));
+                       WITH({"dtype", STRING(dtypes[operation->dtype].name)}));
 }
 
 /* Old files have the shape as an option, where [0] is a scalar's. */

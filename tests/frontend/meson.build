@@ -2,10 +2,11 @@ unit_tests += [
   'bindings_test',
   'relay_test',
   'tensor_file_test',
-  'onnx_manual_test',
+  'importing_manual_test',
 ]
 command_tests += [
   'numpy_test',
   'onnx_conformance_test',
   'onnx_test',
+  'tflite_test',
 ]

@@ -20,11 +20,9 @@ static const struct {
     ModelReader read_model;
     TensorReader read_tensors;
 } targets[] = {
-    {"relay", .read_model = read_relay},
-    {"onnx", .read_model = read_onnx},
-    {"safetensors", .read_tensors = safetensors_parse},
-    {"npy", .read_tensors = npy_parse},
-    {"npz", .read_tensors = npz_parse},
+    {"relay", .read_model = read_relay},      {"onnx", .read_model = read_onnx},
+    {"tflite", .read_model = read_tflite},    {"safetensors", .read_tensors = safetensors_parse},
+    {"npy", .read_tensors = npy_parse},       {"npz", .read_tensors = npz_parse},
     {"params", .read_tensors = params_parse},
 };
 

@@ -1,0 +1,191 @@
+"""The TensorFlow Lite reader: every builtin's values, quantized weights, shapes, state, loops and refusals."""
+
+import json
+import re
+
+import numpy as np
+import tflite_cases as cases
+from command import ROOT, CommandTest
+from tflite_cases import FED, MATRIX, TANH, State, X, floats, integers
+from tflite_writer import Model, Subgraph
+
+FAMILIES = [cases.ELEMENTWISE, cases.LAYERS, cases.REDUCTIONS, cases.SHAPES, cases.SLICES, cases.RECURRENT]
+BYTES = np.arange(-6, 6, dtype=np.int8).reshape(3, 4)
+
+
+def model_of(rows):
+    """One model that has every row, with the values of its inputs and its wanted outputs by name."""
+    model, fed, wanted = Model(), dict(FED), {}
+    graph = model.main
+    tensors = {id(value): graph.input(value, name) for name, value in FED.items()}
+    for number, (builtin, inputs, options, results) in enumerate(rows):
+        for value in inputs:
+            if isinstance(value, State):
+                name = f"state{len(fed)}"
+                fed[name], tensors[id(value)] = value, graph.tensor(value, name, variable=True)
+        first = len(graph.outputs)
+        for i, want in enumerate(results if isinstance(results, list) else [results]):
+            want = wanted[f"{builtin} {number}.{i}"] = floats(want) if want.dtype.kind == "f" else want
+            graph.outputs.append(graph.tensor(want, f"{builtin} {number}.{i}"))
+        graph.operator(builtin, [tensors.get(id(value), value) for value in inputs], graph.outputs[first:], **options)
+    return model, fed, wanted
+
+
+def single(builtin, *others, x=X, y=X, properties=None, **options):
+    """A model that is y = builtin(x, others...). `properties` are those of x."""
+    model = Model()
+    graph = model.main
+    inputs = [graph.input(x, "x", **(properties or {})), *others]
+    graph.outputs = [graph.operator(builtin, inputs, [graph.tensor(y, "y")], **options)]
+    return model
+
+
+def quantized_dense(weight, **quantization):
+    model = Model()
+    graph = model.main
+    inputs = [graph.input(X, "x"), graph.constant(weight, **quantization), None]
+    graph.outputs = [graph.operator("FULLY_CONNECTED", inputs, [graph.tensor(X[:, :3], "y")])]
+    return model
+
+
+def loop(limit=None):
+    """while (i < limit) x, i = tanh(x W), i + 1. Without a limit, the model takes it as an input."""
+    model, count, weight = Model(), integers(0), cases.MATRICES[0, :4]
+    main, condition, body = model.main, Subgraph(model), Subgraph(model)
+    inputs = [main.input(X, "x"), count, main.input(count, "limit") if limit is None else integers(limit)]
+    outputs = [main.tensor(X, "y"), main.tensor(count), main.tensor(count)]
+    main.outputs = [main.operator("WHILE", inputs, outputs, cond_subgraph_index=1, body_subgraph_index=2)]
+
+    _, i, last = (condition.input(like) for like in (X, count, count))
+    condition.outputs = [condition.operator("LESS", [i, last], [condition.tensor(np.array(False))])]
+    x, i, last = (body.input(like) for like in (X, count, count))
+    product = body.operator("FULLY_CONNECTED", [x, weight, None], [body.tensor(X)])
+    x = body.operator("TANH", [product], [body.tensor(X)])
+    body.outputs = [x, body.operator("ADD", [i, integers(1)], [body.tensor(count)]), last]
+    return model
+
+
+class TfliteCase(CommandTest):
+    def evaluate(self, model, inputs, *flags):
+        self.write("model.tflite", model.encode())
+        np.savez(self.folder / "in.npz", **inputs)
+        self.ampc("run", "model.tflite", "--precision=fp32", "--input=in.npz", "-o", "out.npz", *flags)
+        with np.load(self.folder / "out.npz") as outputs:
+            return dict(outputs)
+
+    def assert_close(self, got, want):
+        self.assertEqual(got.shape, want.shape)
+        np.testing.assert_allclose(got, want, rtol=2e-5, atol=1e-5)
+
+    def refuse(self, model, *phrases, flags=()):
+        self.write("model.tflite", model if isinstance(model, bytes) else model.encode())
+        self.assert_refused(["model.tflite", "--emit=ir", "-o", "model.ir", *flags], *phrases)
+
+
+class BuiltinTest(TfliteCase):
+    def test_values(self):
+        for rows in FAMILIES:
+            model, fed, wanted = model_of(rows)
+            outputs = self.evaluate(model, fed)
+            for name, want in wanted.items():
+                with self.subTest(name):
+                    self.assertEqual(outputs[name].dtype, want.dtype)
+                    self.assert_close(outputs[name], want)
+
+    def test_each_builtin_of_the_manual_has_a_case(self):
+        """A unit test holds the manual's list equal to the table."""
+        manual = (ROOT / "docs/importing.md").read_text(encoding="utf-8")
+        listed = set(re.findall(r"`(\w+)`", manual.split("### Builtins\n")[1].split("\n#")[0]))
+        self.assertEqual(listed, {"WHILE", *(row[0] for rows in FAMILIES for row in rows)})
+
+    def test_int8_weights_are_dequantized(self):
+        for quantization, weight in [
+            (dict(scales=[0.5], zero_points=[0]), BYTES / 2),
+            (dict(scales=[1, 2, 3], zero_points=[0, 1, -1]), (BYTES - [[0], [1], [-1]]) * [[1], [2], [3]]),
+            (dict(scales=[1, 2, 3, 4], zero_points=[0] * 4, axis=1), BYTES * [1, 2, 3, 4]),
+        ]:
+            with self.subTest(**quantization):
+                self.assert_close(self.evaluate(quantized_dense(BYTES, **quantization), {"x": X})["y"], X @ weight.T)
+
+    def test_state_is_an_input_and_an_output(self):
+        model = Model()
+        graph, hidden = model.main, cases.normal(2, 5)
+        inputs = [graph.input(X, "x"), *cases.FORWARD, graph.tensor(hidden, "hidden", variable=True)]
+        graph.outputs = [graph.operator("RNN", inputs, [graph.tensor(hidden, "y")], activation=TANH)]
+        outputs = self.evaluate(model, {"x": X, "hidden": hidden})
+        self.assertEqual(list(outputs), ["y", "hidden_next"])
+        for got in outputs.values():
+            self.assert_close(got, np.tanh(X @ cases.FORWARD[0].T + hidden @ cases.FORWARD[1].T + cases.FORWARD[2]))
+
+    def test_a_loop_is_unrolled_over_one_copy_of_its_weights(self):
+        want, sizes = X, []
+        for turns in range(1, 4):
+            want = np.tanh(want @ cases.MATRICES[0, :4].T)
+            self.assert_close(self.evaluate(loop(turns), {"x": X}, "--report=net.json")["y"], want)
+            sizes.append(json.loads(self.read("net.json"))["weight_bytes"])
+        self.assertEqual(sizes, sizes[:1] * 3)
+
+
+class ModelTest(TfliteCase):
+    def test_a_free_batch_keeps_its_extent_and_other_axes_need_a_shape(self):
+        free_batch = single("NEG", x=X[:1], properties=dict(signature=[-1, 4]))
+        self.assert_close(self.evaluate(free_batch, {"x": X[:1]})["y"], -X[:1])
+        self.assert_close(self.evaluate(free_batch, {"x": X[None]}, "--shape=x=2,4")["y"], -X[None])
+        self.refuse(free_batch, "(2, 5)", flags=["--shape=x=2,5"])
+        self.refuse(single("NEG", properties=dict(signature=[2, -1])), "--shape x=")
+
+    def test_the_printed_graph_gives_the_same_values(self):
+        model, fed, _ = model_of(cases.LAYERS + cases.SLICES)
+        direct = self.evaluate(model, fed)
+        self.ampc("model.tflite", "--emit=ir", "-o", "model.ir")
+        self.ampc("run", "model.ir", "--precision=fp32", "--input=in.npz", "-o", "again.npz")
+        with np.load(self.folder / "again.npz") as again:
+            for got, want in zip(again.values(), direct.values(), strict=True):
+                np.testing.assert_array_equal(got, want)
+
+    def test_one_message_lists_all_that_is_unsupported(self):
+        model = single("TOPK_V2", integers(1))
+        graph = model.main
+        graph.operator("FlexErf", [0], [graph.tensor(X, "first")])
+        graph.operator("FlexErf", [0], [graph.tensor(X, "second;fused")])
+        graph.operator("FULLY_CONNECTED", [0, MATRIX], [graph.tensor(X, "shuffled")], weights_format=1)
+        graph.operator("ADD", [0, 0], [graph.tensor(X, "sign bit")], activation=5)
+        graph.operator("GELU", [0], [graph.tensor(X, "newer")], invented=1)
+        graph.operator("CAST", [0], [graph.tensor(X.astype(np.complex64), "spectrum")])
+        self.refuse(
+            model,
+            "operator TOPK_V2, in 'y'",
+            "operator CUSTOM (FlexErf), in 'first', 'second'",
+            "FULLY_CONNECTED with weights_format = 1, in 'shuffled'",
+            "ADD with fused_activation_function = 5, in 'sign bit'",
+            "GELU with an unknown option (field 1), in 'newer'",
+            "complex64 tensors, in 'spectrum'",
+        )
+
+    def test_refusals(self):
+        good, dangling, unwritten, short = single("NEG").encode(), single("NEG"), single("NEG"), single("ADD", X)
+        dangling.main.outputs = [9]
+        unwritten.main.inputs = []
+        short.buffers[1] = {0: b"1234"}
+        for model, *phrases in [
+            (b"", "is empty"),
+            (good[:6], "truncated"),
+            (good[: len(good) // 2], "truncated"),
+            (b"<html></html>", "not a TensorFlow Lite model"),
+            (b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 1000\n", "LFS"),
+            (single("NEG").encode(version=4), "schema version"),
+            (dangling, "a tensor is missing"),
+            (unwritten, "'x' is read before it is written"),
+            (short, "too few bytes"),
+            (quantized_dense(BYTES, scales=[1, 2]), "scales do not fit"),
+            (single("NEG", x=BYTES, y=BYTES, properties=dict(scales=[0.5])), "fully quantized", "export it as float"),
+            (single("QUANTIZE", y=BYTES), "fully quantized"),
+            (single("ADD"), "input 1 of ADD is missing"),
+            (single("NEG", y=cases.WHOLE), "gives float32, but the model declares int32"),
+            (single("RESHAPE", 0, x=integers([1, 2]), y=cases.WHOLE), "must be known at compile time"),
+            (single("SUM", integers([2])), "axis 2 is out of range"),
+            (single("MAX_POOL_2D", x=cases.IMAGE, filter_width=1, filter_height=1), "strides"),
+            (loop(), "number of turns is known at compile time"),
+        ]:
+            with self.subTest(phrases[0]):
+                self.refuse(model, *phrases)
