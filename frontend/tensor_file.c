@@ -28,6 +28,12 @@ bool tensor_file_error(Context *context, const TensorFile *file, const char *for
     return diagnose_error(context, NOWHERE, "%s: %s", file->path, message);
 }
 
+bool tensor_file_check_end(Context *context, const TensorFile *file, size_t bytes_left) {
+    return bytes_left == 0 ||
+           tensor_file_error(context, file,
+                             "the file goes on past its last tensor, so it is damaged; was it copied as text?");
+}
+
 void stored_tensor_add_axis(StoredTensor *stored, int64_t extent) {
     if (stored->type.rank < MAX_RANK) stored->type.shape[stored->type.rank] = extent;
     if (stored->type.rank <= MAX_RANK) stored->type.rank++;

@@ -24,5 +24,5 @@ bool params_parse(Context *context, Bytes contents, TensorFile *file) {
         if (problem) return tensor_file_error(context, file, "'%s' %s", stored.name, problem);
         if (!tensor_file_add(context, file, &stored)) return false;
     }
-    return true;
+    return tensor_file_check_end(context, file, tensors.rest.size);
 }

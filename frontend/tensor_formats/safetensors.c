@@ -24,7 +24,8 @@ static bool parse_type(const cJSON *entry, StoredTensor *stored) {
     return true;
 }
 
-static bool parse_entry(Context *context, const cJSON *entry, Bytes data, TensorFile *file) {
+/* Raises `used` to the end of the entry's data. */
+static bool parse_entry(Context *context, const cJSON *entry, Bytes data, size_t *used, TensorFile *file) {
     StoredTensor stored = {.name = entry->string};
     const cJSON *offsets = cJSON_GetObjectItemCaseSensitive(entry, "data_offsets");
     int64_t begin = json_natural(cJSON_GetArrayItem(offsets, 0)), end = json_natural(cJSON_GetArrayItem(offsets, 1));
@@ -32,6 +33,7 @@ static bool parse_entry(Context *context, const cJSON *entry, Bytes data, Tensor
         return tensor_file_error(context, file, "'%s' lacks a valid dtype, shape or data_offsets", stored.name);
     if ((uint64_t)end > data.size)
         return tensor_file_error(context, file, "'%s' lies past the end; the file is truncated", stored.name);
+    if ((size_t)end > *used) *used = (size_t)end;
     stored.elements = (Bytes){data.data + begin, (size_t)(end - begin)};
     return tensor_file_add(context, file, &stored);
 }
@@ -44,9 +46,11 @@ bool safetensors_parse(Context *context, Bytes contents, TensorFile *file) {
         return tensor_file_error(context, file, "the header is over the limit of %d bytes", MAX_HEADER_BYTES);
     const cJSON *header = json_read(context, text);
     if (!header) return tensor_file_error(context, file, "the safetensors header is not valid JSON");
+    size_t used = 0;
     for (const cJSON *entry = header->child; entry; entry = entry->next)
-        if (strcmp(entry->string, "__metadata__") != 0 && !parse_entry(context, entry, reader.rest, file)) return false;
-    return true;
+        if (strcmp(entry->string, "__metadata__") != 0 && !parse_entry(context, entry, reader.rest, &used, file))
+            return false;
+    return tensor_file_check_end(context, file, reader.rest.size - used);
 }
 
 static void describe(Text *header, const NamedTensor *named, int64_t offset) {

@@ -44,6 +44,20 @@ START_TEST(refuses_every_truncation) {
 }
 END_TEST
 
+/* As when a transfer in text mode turns a 0x0A among the elements into two bytes. */
+START_TEST(refuses_an_inserted_byte) {
+    Context *context = test_context();
+    Bytes whole = sample(context, samples[_i].path);
+    Text longer = {.context = context};
+    size_t at = strstr(samples[_i].path, "npz") ? whole.size / 4 : whole.size - 3; /* a zip ends in its directory */
+    text_append(&longer, whole.data, at);
+    text_append(&longer, "\r", 1);
+    text_append(&longer, whole.data + at, whole.size - at);
+    ck_assert(!tensor_file_parse(context, "longer", text_bytes(&longer), &(TensorFile){0}));
+    ck_assert_contains(test_diagnostics(context), "damaged");
+}
+END_TEST
+
 START_TEST(checks_a_zip_members_checksum) {
     Context *context = test_context();
     Bytes whole = sample(context, "npz/stored.npz");
@@ -65,8 +79,8 @@ static const struct {
     const char *header, *want;
 } headers[] = {
     {false, "{\"__metadata__\": {}, " ENTRY("F8_E4M3", "8", "0, 8") "}", "an element type that ampc does not"},
-    {false, "{" ENTRY("F32", "0", "0, 0") "}", "is empty"},
-    {false, "{" ENTRY("F32", "1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1", "0, 4") "}", "rank above the limit"},
+    {false, "{" ENTRY("F32", "0", "8, 8") "}", "is empty"},
+    {false, "{" ENTRY("F32", "1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1", "4, 8") "}", "rank above the limit"},
     {false, "{" ENTRY("F32", "2", "4, 12") "}", "lies past the end"},
     {false, "{" ENTRY("F32", "2", "8, 0") "}", "lacks a valid"},
     {false, "{" ENTRY("F32", "2", "-8, 0") "}", "lacks a valid"},
@@ -134,6 +148,7 @@ END_TEST
 void add_tests(TCase *tests) {
     ADD_ROWS(tests, reads_sample, samples);
     ADD_ROWS(tests, refuses_every_truncation, samples);
+    ADD_ROWS(tests, refuses_an_inserted_byte, samples);
     tcase_add_test(tests, checks_a_zip_members_checksum);
     ADD_ROWS(tests, judges_header, headers);
     ADD_ROWS(tests, reads_back_what_it_writes, written_paths);
