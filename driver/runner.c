@@ -63,10 +63,8 @@ Runner *runner_create(Build *build) {
 }
 
 void runner_load(const Runner *runner, const Samples *samples, int64_t sample) {
-    for (int i = 0; i < runner->graph->input_count; i++) {
-        Tensor tensor = samples_at(samples, i, sample);
-        tensor_copy(&tensor, runner->graph->inputs[i]->type.dtype, runner->pointers[i]);
-    }
+    for (int i = 0; i < runner->graph->input_count; i++)
+        samples_copy(samples, i, sample, runner->graph->inputs[i]->type.dtype, runner->pointers[i]);
 }
 
 void runner_call(const Runner *runner) {

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "support/file.h"
 #include "support/text.h"
 
 enum { NAMES_SHOWN = 6 };
@@ -139,7 +140,7 @@ static bool add_series(Context *context, const Graph *graph, int index, const Su
 
 static Samples *create_samples(Context *context, const Graph *graph, int64_t count) {
     Samples *samples = NEW(context, Samples);
-    *samples = (Samples){.count = count, .inputs = NEW_ARRAY(context, SampleSeries, graph->input_count)};
+    *samples = (Samples){context, count, NEW_ARRAY(context, SampleSeries, graph->input_count)};
     return samples;
 }
 
@@ -180,10 +181,12 @@ Samples *samples_random(Context *context, const Graph *graph, int64_t count) {
     return samples;
 }
 
-Tensor samples_at(const Samples *samples, int input, int64_t sample) {
+void samples_copy(const Samples *samples, int input, int64_t sample, Dtype dtype, void *destination) {
     Tensor tensor = samples->inputs[input].first;
-    tensor.data += sample * samples->inputs[input].stride * dtypes[tensor.type.dtype].bytes;
-    return tensor;
+    int64_t step = samples->inputs[input].stride * dtypes[tensor.type.dtype].bytes;
+    tensor.data += sample * step;
+    tensor_copy(&tensor, dtype, destination);
+    if (sample * step % FILE_EVICTION_BYTES < step) file_evict(samples->context, tensor.data);
 }
 
 Type samples_stack(const Samples *samples, const Type *type) {

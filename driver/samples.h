@@ -10,6 +10,7 @@ typedef struct {
 } SampleSeries;
 
 typedef struct {
+    const Context *context; /* that read the files */
     int64_t count;
     SampleSeries *inputs;
     bool extra_axis; /* the samples lie along a leading axis of their own, not along the batch axis */
@@ -21,7 +22,8 @@ Samples *samples_load(Context *context, const Strings *arguments, const Graph *g
 /* The same every time: floats are roughly normal, and the other types are 0 or 1. */
 Samples *samples_random(Context *context, const Graph *graph, int64_t count);
 
-Tensor samples_at(const Samples *samples, int input, int64_t sample);
+/* Converts one sample to `dtype`. Memory stays flat over a pass through a mapped file. */
+void samples_copy(const Samples *samples, int input, int64_t sample, Dtype dtype, void *destination);
 
 /* The type that holds one such tensor for each sample, laid out as the samples were. */
 Type samples_stack(const Samples *samples, const Type *type);

@@ -37,6 +37,7 @@ typedef struct Context {
     Source source;
     struct Diagnostic *diagnostics, *last_diagnostic;
     const MemoryFile *memory_files;
+    struct OpenFile *mapped_files;
     const char **files_read;
     int file_count;
 } Context;

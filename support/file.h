@@ -8,6 +8,11 @@
  * context->files_read. A Git LFS pointer is refused as such. */
 bool file_read(Context *context, const char *path, Bytes *contents);
 
+/* If `inside` points into a file that file_read mapped in this context, gives that file's pages back to the system.
+ * The bytes stay readable. Called now and then, it lets a pass over a large file run in little memory. */
+void file_evict(const Context *context, const void *inside);
+enum { FILE_EVICTION_BYTES = 2 << 20 }; /* how much to read between calls */
+
 typedef struct {
     const char *path; /* "-" is standard output */
     Bytes contents;

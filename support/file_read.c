@@ -1,5 +1,6 @@
 /* file_read.c - read a whole file. A large one is mapped, so that weights cost no memory until they are packed;
  * a small one is copied, so that sanitizers see where it ends. */
+#define _DEFAULT_SOURCE /* for madvise: glibc ignores the POSIX form */
 #include "support/file.h"
 
 #include <errno.h>
@@ -14,10 +15,11 @@
 
 enum { LEAST_MAPPED_BYTES = 1 << 20, READ_BYTES = 16 << 10 };
 
-typedef struct {
+typedef struct OpenFile {
     int descriptor; /* -1 once closed */
     void *mapping;
     size_t size;
+    struct OpenFile *next; /* of those that are mapped */
 } OpenFile;
 
 static void release_file(void *resource) {
@@ -52,6 +54,8 @@ static bool load(Context *context, const char *path, Bytes *contents) {
         void *mapping = mmap(NULL, file->size, PROT_READ, MAP_PRIVATE, file->descriptor, 0);
         if (mapping == MAP_FAILED) return false;
         file->mapping = mapping;
+        file->next = context->mapped_files;
+        context->mapped_files = file;
         *contents = (Bytes){mapping, file->size};
     } else if (!copy_contents(context, file->descriptor, contents)) {
         return false;
@@ -86,4 +90,10 @@ bool file_read(Context *context, const char *path, Bytes *contents) {
     }
     if (strcmp(path, "-") != 0) remember(context, path);
     return true;
+}
+
+void file_evict(const Context *context, const void *inside) {
+    for (const OpenFile *file = context->mapped_files; file; file = file->next)
+        if ((uintptr_t)inside - (uintptr_t)file->mapping < file->size)
+            madvise(file->mapping, file->size, MADV_DONTNEED);
 }

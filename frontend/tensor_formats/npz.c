@@ -1,12 +1,15 @@
-/* npz.c - a zip archive of .npy files, one for each name, read and written in memory by libzip. */
+/* npz.c - a zip archive of .npy files, one for each name, read and written in memory by libzip.
+ * A member that is not compressed is used where it lies, so a mapped archive costs no more than a mapped .npy. */
 #include "frontend/tensor_formats/formats.h"
 #include "support/file.h"
 
+#include <string.h>
 #include <zip.h>
 
 enum {
     MAX_DEFLATE_RATIO = 1032, /* no deflate stream expands further */
     DOS_EPOCH = 1 << 5 | 1,   /* 1 January 1980, so that equal tensors give equal files */
+    CHUNK_BYTES = 16 << 10,
 };
 
 typedef struct {
@@ -36,35 +39,59 @@ static zip_t *open_archive(zip_source_t *source, int flags) {
     return archive;
 }
 
-/* Reading past the end makes libzip compare the checksum. */
-static bool extract(zip_t *archive, const zip_stat_t *member, uint8_t *data) {
-    zip_file_t *stream = zip_fopen_index(archive, member->index, 0);
-    if (!stream) return false;
-    bool whole = zip_fread(stream, data, member->size) == (zip_int64_t)member->size;
-    whole = whole && zip_fread(stream, &(char){0}, 1) == 0;
-    return zip_fclose(stream) == 0 && whole;
+typedef struct {
+    Bytes contents;
+    zip_source_t *source;
+    zip_t *zip;
+} Archive;
+
+/* libzip does not say where a member lies, but it shows how far it has read. NULL if the bytes are not there. */
+static const uint8_t *find_stored(Context *context, const Archive *archive, zip_file_t *stream, uint64_t size) {
+    uint8_t chunk[CHUNK_BYTES];
+    uint64_t start = 0, done = 0;
+    for (zip_int64_t got; done < size; done += (uint64_t)got) {
+        if ((got = zip_fread(stream, chunk, sizeof chunk)) <= 0) return NULL;
+        if (done == 0) start = (uint64_t)(zip_source_tell(archive->source) - got);
+        if (start > archive->contents.size || done + (uint64_t)got > archive->contents.size - start ||
+            memcmp(archive->contents.data + start + done, chunk, (size_t)got) != 0)
+            return NULL;
+        if (done % FILE_EVICTION_BYTES == 0) file_evict(context, archive->contents.data);
+    }
+    return done == size ? archive->contents.data + start : NULL;
 }
 
-static bool parse_member(Context *context, zip_t *archive, const zip_stat_t *member, TensorFile *file) {
+/* NULL if the member is damaged. Reading past its end makes libzip compare the checksum. */
+static const uint8_t *read_member(Context *context, const Archive *archive, const zip_stat_t *member) {
+    uint8_t *copy = member->comp_method == ZIP_CM_STORE ? NULL : arena_allocate(context, member->size, 1);
+    zip_file_t *stream = zip_fopen_index(archive->zip, member->index, 0);
+    if (!stream) return NULL;
+    const uint8_t *data = copy ? copy : find_stored(context, archive, stream, member->size);
+    bool whole = !copy || zip_fread(stream, copy, member->size) == (zip_int64_t)member->size;
+    whole = whole && zip_fread(stream, &(char){0}, 1) == 0;
+    file_evict(context, archive->contents.data);
+    return zip_fclose(stream) == 0 && whole ? data : NULL;
+}
+
+static bool parse_member(Context *context, const Archive *archive, const zip_stat_t *member, TensorFile *file) {
     const char *name = arena_string(context, member->name, strlen(member->name) - strlen(".npy"));
-    uint8_t *data = arena_allocate(context, member->size, 1);
-    if (!extract(archive, member, data))
-        return tensor_file_error(context, file, "cannot extract '%s': it is damaged or encrypted", name);
+    const uint8_t *data = read_member(context, archive, member);
+    if (!data) return tensor_file_error(context, file, "cannot extract '%s': it is damaged or encrypted", name);
     return npy_parse_array(context, (Bytes){data, member->size}, name, file);
 }
 
 bool npz_parse(Context *context, Bytes contents, TensorFile *file) {
-    zip_t *archive = open_archive(source_of(context, contents), ZIP_RDONLY);
-    if (!archive) return tensor_file_error(context, file, "the zip archive is truncated or damaged");
-    context_defer(context, release_archive, archive);
+    Archive archive = {contents, source_of(context, contents)};
+    archive.zip = open_archive(archive.source, ZIP_RDONLY);
+    if (!archive.zip) return tensor_file_error(context, file, "the zip archive is truncated or damaged");
+    context_defer(context, release_archive, archive.zip);
 
     uint64_t room = MAX_DEFLATE_RATIO * (uint64_t)contents.size;
-    for (zip_int64_t i = 0; i < zip_get_num_entries(archive, 0); i++) {
+    for (zip_int64_t i = 0; i < zip_get_num_entries(archive.zip, 0); i++) {
         zip_stat_t member;
-        if (zip_stat_index(archive, (zip_uint64_t)i, 0, &member) != 0 || member.size > room)
+        if (zip_stat_index(archive.zip, (zip_uint64_t)i, 0, &member) != 0 || member.size > room)
             return tensor_file_error(context, file, "the zip archive's directory is damaged");
         room -= member.size;
-        if (path_has_extension(member.name, ".npy") && !parse_member(context, archive, &member, file)) return false;
+        if (path_has_extension(member.name, ".npy") && !parse_member(context, &archive, &member, file)) return false;
     }
     if (file->by_name.count) return true;
     tensor_file_error(context, file, "the zip archive holds no .npy arrays");
