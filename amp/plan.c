@@ -91,13 +91,16 @@ Policy *plan_policy(Context *context, const Plans *plans, const bool *wide) {
     policy->precision = plans->options.narrow;
     policy->nodes = NULL;
     policy->node_count = 0;
+    PolicyIndex written = policy_index(context, policy); /* a rule reaches the later calls of its family */
     for (int i = 0; i < plans->source->node_count; i++) {
         const Node *call = plans->source->nodes[i];
         if (call->kind != NODE_CALL || is_later_field(plans->source, i)) continue;
         const char *id = call->origin.id;
-        PrecisionClass before = policy_class(&present, call), planned = planned_class(plans, wide, call, before);
-        if (planned != before || name_table_find(&present.nodes, id, strlen(id)))
-            APPEND(context, policy->nodes, policy->node_count, (PolicyRule){id, planned});
+        PolicyRule rule = {id, planned_class(plans, wide, call, policy_class(&present, call))};
+        if (rule.precision == policy_class(&written, call) && !name_table_find(&present.nodes, id, strlen(id)))
+            continue;
+        APPEND(context, policy->nodes, policy->node_count, rule);
+        name_table_enter(&written.nodes, id, strlen(id))->value = arena_copy(context, &rule, sizeof rule);
     }
     return policy;
 }

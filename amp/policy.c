@@ -24,6 +24,7 @@ static const NameEntry *find(const NameTable *table, const char *name) {
 
 PrecisionClass policy_class(const PolicyIndex *index, const Node *call) {
     const NameEntry *entry = find(&index->nodes, call->origin.id);
+    if (!entry) entry = find(&index->nodes, call->origin.family);
     if (!entry) entry = find(&index->operators, call->op->name);
     return entry ? ((const PolicyRule *)entry->value)->precision : call->op->precision;
 }

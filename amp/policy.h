@@ -34,7 +34,7 @@ typedef struct {
 
 PolicyIndex policy_index(Context *context, const Policy *policy); /* the policy may be NULL */
 
-/* The node's rule, else its operator's, else the operator's own class. */
+/* The node's rule, else its family's, else its operator's, else the operator's own class. */
 PrecisionClass policy_class(const PolicyIndex *index, const Node *call);
 
 /* Of structure alone, so that retraining keeps it. */

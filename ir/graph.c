@@ -138,7 +138,8 @@ static bool continues_call(const Graph *graph, int index) {
     return index > 0 && nodes_are_siblings(graph->nodes[index - 1], graph->nodes[index]);
 }
 
-/* Inlining repeats ids. The first call keeps one, and the others add their `#k` to it. */
+/* Inlining repeats ids, and so does an imported node that becomes several calls.
+ * The first call keeps one, and the others add their `#k` to it. */
 static void assign_ids(Context *context, Graph *graph) {
     NamedCall *calls = NEW_ARRAY(context, NamedCall, graph->node_count);
     int count = 0;
@@ -152,11 +153,12 @@ static void assign_ids(Context *context, Graph *graph) {
     qsort(calls, (size_t)count, sizeof *calls, compare_calls);
     for (int i = count - 1; i > 0; i--) {
         Origin *origin = &calls[i].node->origin;
-        if (strcmp(origin->id, calls[i - 1].node->origin.id) == 0)
-            origin->id = arena_format(context, "%s#%d", origin->id, calls[i].order);
+        if (strcmp(origin->id, calls[i - 1].node->origin.id) != 0) continue;
+        origin->family = origin->id;
+        origin->id = arena_format(context, "%s#%d", origin->id, calls[i].order);
     }
     for (int i = 0; i < graph->node_count; i++)
-        if (continues_call(graph, i)) graph->nodes[i]->origin.id = graph->nodes[i - 1]->origin.id;
+        if (continues_call(graph, i)) graph->nodes[i]->origin = graph->nodes[i - 1]->origin;
 }
 
 Graph *graph_finish(Context *context, const Graph *graph) {

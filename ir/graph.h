@@ -15,7 +15,8 @@ typedef enum { NODE_PARAMETER, NODE_CONSTANT, NODE_CALL } NodeKind;
 /* Where a node came from. What a pass derives from a node shares its origin. */
 typedef struct {
     Span span;
-    const char *id; /* `%N`, else the node's name, else `#k`; a parameter's or weight's name, without `%` */
+    const char *id;     /* `%N`, else the node's name, else `#k`; a parameter's or weight's name, without `%` */
+    const char *family; /* if the id had to be made distinct, what it was before; else NULL */
 } Origin;
 
 typedef struct Node {
