@@ -115,6 +115,8 @@ static const cJSON *parse_json(Context *context, const char *path, Bytes json) {
     int line = 1;
     for (const char *c = text; c < end; c++) line += *c == '\n';
     diagnose_error(context, NOWHERE, "%s: line %d is not valid JSON in UTF-8", path, line);
+    if (json.size)
+        diagnose_note(context, NOWHERE, "JSON has no comments, single quotes or commas before a closing bracket");
     return NULL;
 }
 

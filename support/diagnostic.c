@@ -100,7 +100,8 @@ const char *diagnostic_render(Context *context, const Diagnostic *diagnostic) {
     text_format(&text, "%s:", in_model ? printable(context, context->source.path) : "ampc");
     if (span.line) text_format(&text, "%d:%d:", span.line, span_column(context, span));
     text_format(&text, " %s: ", severities[diagnostic->severity]);
-    if (!span.line && span.name && *span.name) text_format(&text, "node '%s': ", printable(context, span.name));
+    if (!span.line && span.name && *span.name && !strstr(diagnostic->message, arena_format(context, "'%s'", span.name)))
+        text_format(&text, "node '%s': ", printable(context, span.name));
     text_format(&text, "%s\n", printable(context, diagnostic->message));
     if (span.line && context->source.text.size) quote_source(&text, context->source.text, span);
     return text.data;

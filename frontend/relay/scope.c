@@ -153,7 +153,7 @@ static void refuse_unknown(Parser *parser, Origin name) {
         diagnose_error(parser->context, name.span, "unknown variable %%%s; did you mean %%%s?", name.id,
                        suggestion.best);
     else
-        diagnose_error(parser->context, name.span, "unknown variable %%%s", name.id);
+        diagnose_error(parser->context, name.span, "unknown variable %%%.*s", MAX_NAME_BYTES, name.id);
     if (lexer_at(&parser->lexer, "="))
         diagnose_note(parser->context, NOWHERE, "to bind a name, write: let %%%s = ...;", name.id);
 }

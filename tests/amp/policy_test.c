@@ -11,6 +11,8 @@ static const struct {
     {"", "line 1 is not valid JSON"},
     {"{\"version\": 1,\n\"ops\": {,}}", "p.json: line 2 is not valid JSON"},
     {"{\"version\": 1} {}", "not valid JSON"},
+    {"// tuned\n{\"version\": 1}", "JSON has no comments"},
+    {"{\"version\": 1,\n}", "commas before a closing bracket"},
     {"[1]", "a JSON object with \"version\": 1"},
     {"{\"ops\": {}}", "a JSON object with \"version\": 1"},
     {"{\"layers\": 3, \"version\": 2}", "\"version\" must be the number 1"},
