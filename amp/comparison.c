@@ -9,7 +9,8 @@
 Comparison *compare_outputs(Context *context, const Evaluator *evaluator, void *reference, const Graph *rewritten,
                             const char *activity) {
     evaluator->progress(evaluator->state, activity, 0, evaluator->sample_count);
-    void *program = evaluator->load(context, evaluator->state, rewritten);
+    void *program = evaluator->load_shipped ? evaluator->load_shipped(context, evaluator->state, rewritten)
+                                            : evaluator->load(context, evaluator->state, rewritten);
     if (!program) return NULL;
     Tally *tallies = NEW_ARRAY(context, Tally, rewritten->output_count);
     Agreement *agreements = NEW_ARRAY(context, Agreement, rewritten->output_count);

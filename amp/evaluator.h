@@ -18,6 +18,9 @@ typedef struct Evaluator {
     bool (*fits)(Context *context, void *state, const Graph *graph);
 
     void (*progress)(void *state, const char *activity, int64_t done, int64_t total);
+
+    /* As `load`, for a graph that may be shipped, whose code the other budgets shape. NULL if `load` serves. */
+    void *(*load_shipped)(Context *context, void *state, const Graph *graph);
 } Evaluator;
 
 #endif

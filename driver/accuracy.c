@@ -30,6 +30,17 @@ static void *load(Context *context, void *state, const Graph *graph) {
     return runner_create(&build);
 }
 
+/* A graph that misses the budgets has no such code, but the search still wants its error. */
+static void *load_shipped(Context *context, void *state, const Graph *graph) {
+    Context *attempt = context_child(context);
+    Build build = variant(attempt, state, graph);
+    build.codegen.threads = 0;
+    Runner *runner = runner_create(&build);
+    if (runner) return runner;
+    context_destroy(attempt);
+    return load(context, state, graph);
+}
+
 static const Tensor *const *run(void *state, void *program, int64_t sample) {
     const Runner *runner = program;
     runner_load(runner, ((const Harness *)state)->samples, sample);
@@ -69,6 +80,7 @@ static bool start_evaluator(const Build *build, Evaluator *evaluator) {
     if (!harness->samples || !choose_local_codegen(build, &harness->here)) return false;
     bool has_budget = build->codegen.max_ram || build->codegen.max_flash;
     *evaluator = (Evaluator){harness, harness->samples->count, load, run, has_budget ? fits : NULL, progress};
+    if (has_budget && harness->here.target == build->codegen.target) evaluator->load_shipped = load_shipped;
     return true;
 }
 

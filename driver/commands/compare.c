@@ -1,5 +1,6 @@
 /* compare.c - `ampc compare`: the error against float32, per output and per operator. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "driver/accuracy.h"
 #include "driver/commands/command.h"
@@ -80,6 +81,9 @@ static bool perform(Build *build, Bytes *output) {
                          "with no --input the samples are seeded random data; real data may give other errors");
     const OperatorError *fault = build->comparison->first_fault;
     if (fault) diagnose_warning(build->context, fault->node->origin.span, "%s", fault_text(build->context, fault));
+    if (fault && fault->first_overflow != NO_SAMPLE && isfinite(build->comparison->error))
+        diagnose_note(build->context, NOWHERE,
+                      "no output shows it: the value stays float32 within its kernel, or a later operator bounds it");
     *output = build->options->json ? print_json(build) : print_table(build);
     return true;
 }
