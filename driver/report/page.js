@@ -30,7 +30,11 @@ const bytes = value => scaled(value, 1024, ["B", "KiB", "MiB", "GiB"]);
 const count = value => scaled(value, 1000, ["", "k", "M", "G"]);
 
 const overflowed = error => error >= 1e308; // JSON has no infinity
-const errorText = value => (overflowed(value) ? "infinite" : value ? value.toExponential(1) : "0");
+const errorText = value => (overflowed(value) ? "infinite" : value ? value.toExponential(2).replace(/\.?0+e/, "e") : "0");
+const figure = value => (value && Math.abs(value) < 1e-3 ? value.toExponential(0) : String(Number(value.toPrecision(3))));
+const percent = share => `${rounded(100 * share)}%`;
+const shapeText = thing => thing.shape.join("\u00d7") || "scalar";
+const isMeasured = facts.error !== undefined;
 
 function precisionOf(thing) {
   if (!thing || thing.folded || !thing.dtype.includes("float")) return "other";
@@ -51,7 +55,7 @@ function link(element, id, lines) {
     tip.hidden = !on;
   };
   element.onmouseenter = () => {
-    tip.textContent = [op ? `${op.id}  ${op.op}  (${op.shape.join(", ")}) ${op.dtype}` : id, ...lines].join("\n");
+    tip.textContent = [op ? `${op.id}  ${op.op}  ${shapeText(op)} ${op.dtype}` : id, ...lines].join("\n");
     light(true);
   };
   element.onmousemove = event => {
@@ -66,12 +70,15 @@ function link(element, id, lines) {
 function addCard(title, format, parts, budget, remark = "") {
   const card = add(find("#budgets"), "section"), used = sum(parts.map(part => part[2]));
   add(card, "h2", {}, title);
-  if (budget) remark = `${Math.round((100 * used) / budget)}% of ${format(budget)}`;
+  if (budget) remark = `${Math.floor((100 * used) / budget)}% of ${format(budget)}`;
   add(add(card, "p", { class: "figure" }, format(used)), "small", {}, remark);
   const meter = add(card, "div", { class: "meter" });
   for (const [kind, label, amount] of parts)
     add(meter, "div", { class: kind, style: `width: ${100 * (amount / (budget || used || 1))}%`, title: `${label}: ${exact(amount)}` });
-  addLegend(card, parts.filter(part => part[2]).map(([kind, label, amount]) => [kind, `${label} ${format(amount)}`]));
+  const free = budget && format === bytes ? [["free", "free", budget - used]] : [];
+  const entries = [...parts, ...free].filter(part => part[2]).map(([kind, label, amount]) => [kind, `${label} ${format(amount)}`]);
+  if (parts.length > 1) addLegend(card, entries);
+  return card;
 }
 
 function drawBudgets() {
@@ -84,32 +91,68 @@ function drawBudgets() {
   const winograd = facts.steps.filter(step => step.winograd).length;
   addCard("Multiply-adds", count, [["narrow", "16-bit", macs("narrow")], ["wide", "float32", macs("wide")],
     ["other", "integer", macs("other")]], 0, `${facts.steps.length} steps${winograd ? `, ${winograd} Winograd` : ""}`);
-  if (facts.error === undefined) return;
-  addCard("Error", errorText, [[overflowed(facts.error) ? "bad" : "first", `over ${exact(facts.samples)} samples:`, facts.error]],
-    budgets.error, "no budget");
+  if (!isMeasured) return;
+  const card = addCard("Error", errorText, [[overflowed(facts.error) ? "bad" : "first", "error", facts.error]], budgets.error, "no budget");
+  const worst = facts.outputs.find(output => output.error === facts.error);
+  add(card, "p", {}, `Against float32 over ${exact(facts.samples)} samples; top-1 agrees on ${percent(worst.top1_agreement)}`);
 }
 
-// Draws the axes, and returns a function that adds a rectangle in their units. Ticks are 1, 2 or 5 times a power of
-// ten, or a power of two for bytes.
-function addChart(section, height, columns, top, format, caption) {
-  const width = section.clientWidth - 32, left = 58, bottom = height - 20;
+function drawFault() {
+  const fault = facts.first_fault, banner = find("#fault");
+  if (!fault) return;
+  banner.hidden = false;
+  banner.append(`${fault.id} (${operators.get(fault.id).op})${fault.line ? `, at line ${fault.line},` : ""} `,
+    `${fault.kind === "overflow" ? "overflows" : "gives NaN"} on sample ${fault.sample}.`);
+  banner.onclick = () => marks.get(fault.id)[0].scrollIntoView({ block: "center" });
+}
+
+// The least of 1, 2 or 5 times a power of ten that reaches `top` in so many steps.
+function decimalTick(top, steps) {
+  const decade = 10 ** Math.floor(Math.log10(top / steps));
+  return [1, 2, 5, 10, 20].map(factor => factor * decade).find(tick => top / tick <= steps);
+}
+
+// Draws the vertical axis, and returns functions that add marks in the chart's units.
+function addChart(section, height, columns, top, format) {
+  const width = section.clientWidth - 32, left = 58, bottom = height - 20, letter = 7;
   const svg = add(section, "svg", { viewBox: `0 0 ${width} ${height}` });
   const x = column => left + ((width - left) * column) / columns, y = value => bottom - ((bottom - 8) * value) / top;
-  const decade = 10 ** Math.floor(Math.log10(top / 4));
-  const tick = format === bytes ? 2 ** Math.ceil(Math.log2(Math.max(top / 5, 1)))
-    : [1, 2, 5, 10].map(factor => factor * decade).find(step => top / step <= 5);
+  const tick = format === bytes ? 2 ** Math.ceil(Math.log2(Math.max(top / 5, 1))) : decimalTick(top, 5);
   for (let value = 0; value <= top; value += tick) {
     add(svg, "line", { x1: left, x2: width, y1: y(value), y2: y(value) });
     add(svg, "text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, format(value));
   }
-  add(svg, "text", { x: (left + width) / 2, y: height - 3, "text-anchor": "middle" }, caption);
-  return (kind, [from, to], [low, high], label = "") => {
-    const span = x(to) - x(from), rise = y(low) - y(high), gap = span > 4 ? 1.5 : 0;
-    const box = { x: x(from) + gap / 2, y: y(high), width: Math.max(span - gap, 0.5), height: Math.max(rise - (rise > 4), 1) };
-    const rectangle = add(svg, "rect", { class: kind, rx: gap, ...box });
-    if (rise > 14 && span > 7 * label.length + 10) add(svg, "text", { class: "inside", x: box.x + 5, y: box.y + Math.min(14, rise - 4) }, label);
-    return rectangle;
+  const captioned = [];
+  return {
+    box(kind, [from, to], [low, high], label, detail) {
+      const span = x(to) - x(from), rise = y(low) - y(high), gap = span > 4 ? 1.5 : 0;
+      const box = { x: x(from) + gap / 2, y: y(high), width: Math.max(span - gap, 0.5), height: Math.max(rise - (rise > 4), 1) };
+      const rectangle = add(svg, "rect", { class: kind, rx: gap, ...box });
+      const text = [detail && `${label} ${detail}`, label].find(choice => choice && span > letter * choice.length + 10);
+      if (text && rise > 14) add(svg, "text", { class: "inside", x: box.x + 5, y: box.y + Math.min(14, rise - 4) }, text);
+      return rectangle;
+    },
+    // Under a column, unless an earlier caption is in the way.
+    caption(column, text) {
+      const half = (letter * text.length) / 2, middle = Math.max(half, Math.min(x(column + 0.5), width - half));
+      if (captioned.some(([other, reach]) => Math.abs(middle - other) < half + reach + 2)) return;
+      captioned.push([middle, half]);
+      add(svg, "text", { x: middle, y: height - 4, "text-anchor": "middle" }, text);
+    },
+    rule: column => add(svg, "line", { class: "peak", x1: x(column + 0.5), x2: x(column + 0.5), y1: 0, y2: bottom + 4 }),
   };
+}
+
+// The first step at which the most bytes are live, and how many.
+function findPeak() {
+  const changes = new Array(facts.steps.length + 1).fill(0);
+  for (const buffer of facts.buffers) {
+    changes[buffer.first_step] += buffer.bytes;
+    changes[buffer.last_step + 1] -= buffer.bytes;
+  }
+  let live = 0;
+  const totals = changes.map(change => (live += change)), peak = most(totals);
+  return [totals.indexOf(peak), peak];
 }
 
 function drawWorkspace() {
@@ -119,21 +162,29 @@ function drawWorkspace() {
   const kinds = new Set(facts.buffers.map(kindOf));
   const legend = [...PRECISIONS, ["lines", "line buffer"], ["scratch", "scratch"]];
   addLegend(section.firstElementChild, legend.filter(([kind]) => kinds.has(kind)));
-  const draw = addChart(section, 230, facts.steps.length, facts.workspace_bytes, bytes, `steps 0 to ${facts.steps.length - 1}`);
+  const steps = facts.steps.length, chart = addChart(section, 220, steps, facts.workspace_bytes, bytes);
   for (const buffer of facts.buffers) {
-    const { id, offset, first_step: first, last_step: last } = buffer;
-    link(draw(kindOf(buffer), [first, last + 1], [offset, offset + buffer.bytes], id ?? ""), id,
+    // A tensor goes by the step that writes it: its own id may be that of the operator that it was cast or viewed for.
+    const { offset, first_step: first, last_step: last } = buffer;
+    const id = (buffer.role === "tensor" ? facts.steps[first]?.id : null) ?? buffer.id;
+    link(chart.box(kindOf(buffer), [first, last + 1], [offset, offset + buffer.bytes], id ?? "", operators.get(id)?.op), id,
       [`${buffer.role}: ${exact(buffer.bytes)} bytes at ${exact(offset)}, steps ${first} to ${last}`, facts.steps[first]?.description]);
   }
+  const [peakStep, peakBytes] = findPeak();
+  chart.rule(peakStep);
+  chart.caption(peakStep, `peak: ${bytes(peakBytes)} live at step ${peakStep}`);
+  for (let step = 0; step < steps; step += Math.max(decimalTick(steps, 12), 1)) chart.caption(step, String(step));
 }
 
-// `bars` are { id, kind, value }, in the order of the source.
+// `bars` are { id, kind, value }, in the order of the source. The tallest have first claim to a caption.
 function drawBars(section, bars, format, otherwise) {
   if (!bars.length) return add(section, "p", {}, otherwise);
   const top = most(bars.map(bar => bar.value).filter(value => !overflowed(value))) || 1;
-  const draw = addChart(section, 150, Math.max(bars.length, 8), top, format, "operators, in order");
+  const chart = addChart(section, 150, Math.max(bars.length, 3), top, format);
   bars.forEach(({ id, kind, value }, i) =>
-    link(draw(overflowed(value) ? "bad" : kind, [i, i + 1], [0, Math.min(value, top)], id), id, [format(value)]));
+    link(chart.box(overflowed(value) ? "bad" : kind, [i, i + 1], [0, Math.min(value, top)], format(value)), id, [format(value)]));
+  for (const [i, { id }] of [...bars.entries()].sort((a, b) => b[1].value - a[1].value).slice(0, 40))
+    chart.caption(i, id.length > 24 ? `\u2026${id.slice(-23)}` : id);
 }
 
 function drawOperatorCharts() {
@@ -144,34 +195,71 @@ function drawOperatorCharts() {
     .map(op => ({ id: op.id, kind: precisionOf(op), value: op.error })), errorText, "Not measured. Compile with --input to see it.");
 }
 
+// TVM's type comments and long names for constants would push the call itself out of view.
+const abridged = code => code.replace(/ ?\/\* ty=.*?(\*\/|$)/g, "").replace(/meta\[relay\.Constant\]/g, "constant");
+
+function addCells(row, kind, texts) {
+  for (const text of texts) add(row, "td", { class: kind }, text || "");
+}
+
 function addListingRow(line, code, op) {
-  const row = add(find("tbody"), "tr", op ? { class: precisionOf(op) } : {});
+  const faulty = op && (op.id === facts.first_fault?.id || overflowed(op.error));
+  const row = add(find("#listing tbody"), "tr", op ? { class: faulty ? "bad" : precisionOf(op) } : {});
   add(row, "td", { class: "number" }, line);
-  add(row, "td", { class: "code", colspan: op ? 1 : 6 }, code);
-  if (!op) return;
-  for (const text of [op.dtype, op.reason]) add(row, "td", {}, text);
-  for (const text of [op.weight_bytes && bytes(op.weight_bytes), op.macs && count(op.macs), op.error !== undefined && errorText(op.error)])
-    add(row, "td", { class: "number" }, text || "");
-  link(row, op.id, op.max === undefined ? [] : [`values from ${rounded(op.min)} to ${rounded(op.max)}`]);
+  add(row, "td", { class: "code", colspan: op ? 1 : 8 }, code);
+  if (!op) return row;
+  const measured = op.error !== undefined;
+  addCells(row, "", [op.dtype, shapeText(op), op.reason]);
+  addCells(row, "number", [op.weight_bytes && bytes(op.weight_bytes), op.macs && count(op.macs)]);
+  addCells(row, "number measured", [measured && `${figure(op.min)} to ${figure(op.max)}`, op.error && errorText(op.error)]);
+  const headroom = measured && !overflowed(op.fp16_headroom) ? [`float16's limit is ${figure(op.fp16_headroom)} times the largest value`] : [];
+  link(row, op.id, [code.trim(), ...headroom]);
+  return row;
+}
+
+// A long heading, with a line for each weight, would keep the operators out of view.
+function foldRows(rows) {
+  if (rows.length < 5) return;
+  const opener = addListingRow("", `\u25b8 ${rows.length} lines before the first operator`);
+  rows[0].before(opener);
+  opener.style.cursor = "pointer";
+  opener.onclick = () => [opener, ...rows].forEach(row => (row.hidden = row === opener));
+  for (const row of rows) row.hidden = true;
 }
 
 // A line with several operators gets a row for each. A binary model has no lines, only operators.
 function drawListing() {
   addLegend(find("#listing h2"), PRECISIONS);
-  const byLine = [[], ...facts.source.map(() => [])], call = op => `${op.id} = ${op.op}  (${op.shape.join(", ")})`;
+  const byLine = [[], ...facts.source.map(() => [])], call = op => `${op.op}  ${op.id}`;
   for (const op of facts.ops) (byLine[op.line] ?? byLine[0]).push(op);
   facts.source.forEach((code, i) => {
     const ops = byLine[i + 1];
-    addListingRow(i + 1, code, ops.length === 1 ? ops[0] : null);
+    addListingRow(i + 1, abridged(code), ops.length === 1 ? ops[0] : null);
     if (ops.length > 1) for (const op of ops) addListingRow("", `    ${call(op)}`, op);
   });
+  foldRows([...find("#listing tbody").rows].slice(0, Math.max(byLine.slice(1).findIndex(ops => ops.length), 0)));
   for (const op of byLine[0]) addListingRow("", call(op), op);
 }
 
+function drawInterface() {
+  for (const [role, ports] of [["input", facts.inputs], ["output", facts.outputs]])
+    for (const port of ports) {
+      const row = add(find("#interface tbody"), "tr");
+      addCells(row, "", [role, port.name, port.dtype, shapeText(port)]);
+      addCells(row, "number", [bytes(port.bytes)]);
+      if (port.error === undefined) continue;
+      addCells(row, "number", [errorText(port.error), errorText(port.max_abs_error), port.cosine.toFixed(7), percent(port.top1_agreement)]);
+    }
+}
+
 document.title = `${facts.model} - ampc report`;
+document.body.classList.toggle("unmeasured", !isMeasured);
 find("#model").textContent = facts.model;
-find("#settings").textContent = [facts.target.description, facts.precision, `${exact(facts.ops.length)} operators`].join(" \u00b7 ");
+const widened = facts.widened_ops ? `, ${exact(facts.widened_ops)} of them widened to meet the error budget` : "";
+find("#settings").textContent = [facts.target.description, facts.precision, `${exact(facts.ops.length)} operators${widened}`].join(" \u00b7 ");
 drawListing();
+drawInterface();
+drawFault();
 drawBudgets();
 drawWorkspace();
 drawOperatorCharts();

@@ -187,6 +187,7 @@ static void add_settings(const Build *build, cJSON *root) {
     const Target *target = build->codegen.target;
     json_add_text(context, root, "model", path_base_name(context->source.path));
     json_add_text(context, root, "precision", precision_name(build->rewrite.narrow));
+    if (build->tuning) json_add_integer(root, "widened_ops", build->tuning->widened_calls);
     cJSON *machine = cJSON_AddObjectToObject(root, "target");
     json_add_text(context, machine, "description", target->description);
     json_add_text(context, machine, "triple", target->triple);
