@@ -5,4 +5,7 @@ unit_tests += [
   'search_test',
 ]
 command_tests += [
+  'budget_test',
+  'compare_test',
+  'page_test',
 ]
