@@ -93,6 +93,7 @@ function drawBudgets() {
     ["other", "integer", macs("other")]], 0, `${facts.steps.length} steps${winograd ? `, ${winograd} Winograd` : ""}`);
   if (!isMeasured) return;
   const card = addCard("Error", errorText, [[overflowed(facts.error) ? "bad" : "first", "error", facts.error]], budgets.error, "no budget");
+  if (!budgets.error) card.querySelector(".meter div").remove(); // a full bar would look like a spent budget
   const worst = facts.outputs.find(output => output.error === facts.error);
   add(card, "p", {}, `Against float32 over ${exact(facts.samples)} samples; top-1 agrees on ${percent(worst.top1_agreement)}`);
 }
@@ -163,6 +164,8 @@ function drawWorkspace() {
   const legend = [...PRECISIONS, ["lines", "line buffer"], ["scratch", "scratch"]];
   addLegend(section.firstElementChild, legend.filter(([kind]) => kinds.has(kind)));
   const steps = facts.steps.length, chart = addChart(section, 220, steps, facts.workspace_bytes, bytes);
+  const [peakStep, peakBytes] = findPeak();
+  chart.rule(peakStep);
   for (const buffer of facts.buffers) {
     // A tensor goes by the step that writes it: its own id may be that of the operator that it was cast or viewed for.
     const { offset, first_step: first, last_step: last } = buffer;
@@ -170,8 +173,6 @@ function drawWorkspace() {
     link(chart.box(kindOf(buffer), [first, last + 1], [offset, offset + buffer.bytes], id ?? "", operators.get(id)?.op), id,
       [`${buffer.role}: ${exact(buffer.bytes)} bytes at ${exact(offset)}, steps ${first} to ${last}`, facts.steps[first]?.description]);
   }
-  const [peakStep, peakBytes] = findPeak();
-  chart.rule(peakStep);
   chart.caption(peakStep, `peak: ${bytes(peakBytes)} live at step ${peakStep}`);
   for (let step = 0; step < steps; step += Math.max(decimalTick(steps, 12), 1)) chart.caption(step, String(step));
 }
