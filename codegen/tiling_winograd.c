@@ -107,6 +107,7 @@ static Schedule best_schedule(const Target *target, const Kernel *kernel, Schedu
 bool tile_winograd(Program *program, Kernel *kernel) {
     const Target *target = program->target;
     Schedule trial = {.workers = 1, .vectors = target->lanes == 4 && target->registers == 32 ? 4 : 2, .unroll = 4};
+    while (trial.vectors > 1 && kernel_columns(kernel) % (trial.vectors * target->lanes)) trial.vectors /= 2;
     int64_t columns = trial.vectors * target->lanes;
     if (!is_allowed(program) || !has_the_shape(target, kernel, columns)) return false;
     trial.chunk = choose_chunk(target, kernel_channels(kernel), columns);

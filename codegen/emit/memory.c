@@ -75,6 +75,23 @@ void v_store(Emitter *emitter, Value pointer, Dtype dtype, int64_t stride, Lanes
     }
 }
 
+/* Lane i of the result is lane i / count of the (i % count)-th of the vectors that a and b hold end to end. */
+static Value interleave(Emitter *emitter, Value a, Value b, int count, int width) {
+    Value *order = NEW_ARRAY(emitter->context, Value, count * width);
+    for (int i = 0; i < count * width; i++)
+        order[i] = v_constant(emitter, DTYPE_INT32, (Scalar){.integer = i % count * width + i / count}, 1);
+    return LLVMBuildShuffleVector(emitter->builder, a, b, LLVMConstVector(order, (unsigned)(count * width)), "");
+}
+
+void v_store_interleaved(Emitter *emitter, Value pointer, Dtype dtype, const Value *vectors, int count) {
+    int width = width_of(vectors[0]);
+    Value stored[MAX_INTERLEAVED];
+    for (int i = 0; i < MAX_INTERLEAVED; i++) stored[i] = i < count ? to_stored(emitter, dtype, vectors[i]) : stored[0];
+    Value front = interleave(emitter, stored[0], stored[1], 1, 2 * width);
+    Value back = interleave(emitter, stored[2], stored[3], 1, 2 * width);
+    store(emitter, interleave(emitter, front, back, count, width), pointer, dtypes[dtype].bytes);
+}
+
 void v_load_pair(Emitter *emitter, Value pointer, Dtype dtype, int width, Value pair[2]) {
     if (width == 1 || target_interleaves(emitter->target, dtype)) {
         widen_halves(emitter, dtype, load(emitter, register_type(emitter, DTYPE_INT32, width), pointer, 4), pair);

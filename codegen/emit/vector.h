@@ -91,6 +91,10 @@ Value v_iota(Emitter *emitter, Value first, int64_t stride, int width); /* int32
 Value v_load(Emitter *emitter, Value pointer, Dtype dtype, int64_t stride, Lanes lanes);
 void v_store(Emitter *emitter, Value pointer, Dtype dtype, int64_t stride, Lanes lanes, Value value);
 
+/* Stores the first lane of each of up to four whole vectors, then the second lane of each, and so on. */
+enum { MAX_INTERLEAVED = 4 };
+void v_store_interleaved(Emitter *emitter, Value pointer, Dtype dtype, const Value *vectors, int count);
+
 /* Widens 2 * width narrow values at a 4-byte aligned address by the target's cheapest means. If target_interleaves,
  * pair[0] gets the even elements and pair[1] the odd; else the first half and the second. */
 void v_load_pair(Emitter *emitter, Value pointer, Dtype dtype, int width, Value pair[2]);

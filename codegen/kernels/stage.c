@@ -32,6 +32,33 @@ static bool is_one_run(const Kernel *kernel) {
     return kernel->schedule.block_axis < kernel->window.rank - 1;
 }
 
+/* As for the first layer of an image model: so few channels would leave most of a vector idle. */
+static bool has_few_planes(const Target *target, const Kernel *kernel) {
+    for (const Term *term = kernel->source.terms; term != expression_root(&kernel->source); term++)
+        if (term->access.strides[kernel->window.rank - 1] > 1) return false;
+    return !target->bare_metal && target->lanes > 1 && padded_channels(kernel) <= MAX_INTERLEAVED;
+}
+
+/* Takes whole vectors of pixels from each plane. The last run may overlap the one before. Returns where it stopped. */
+static Value stage_planes(const Frame *frame, Cursor cursor, Value first, Value last) {
+    Emitter *emitter = frame->emitter;
+    const Kernel *kernel = frame->kernel;
+    int axis = kernel->window.rank - 1, lanes = emitter->target->lanes;
+    Value latest = v_index_affine(emitter, last, 1, -lanes);
+    Value end = v_select(emitter, v_index_less(emitter, latest, first), first, last);
+    EMIT_RANGE (emitter, pixel, first, end, lanes) {
+        Cursor run = cursor_move(cursor, axis, v_index_minimum(emitter, pixel.index, latest));
+        Value planes[MAX_INTERLEAVED];
+        for (int i = 0; i < padded_channels(kernel); i++)
+            planes[i] = i < kernel_channels(kernel)
+                            ? cursor_evaluate(cursor_step(run, channel_axis(kernel), i), axis, (Lanes){lanes, lanes}, NULL)
+                            : v_constant(emitter, kernel->dtype, (Scalar){0}, lanes);
+        v_store_interleaved(emitter, *cursor_root(run), panel_of(kernel)->buffer->dtype, planes,
+                            (int)padded_channels(kernel));
+    }
+    return end;
+}
+
 static void stage_axis(const Frame *frame, Cursor cursor, const Value *origins, int axis) {
     Emitter *emitter = frame->emitter;
     const Kernel *kernel = frame->kernel;
@@ -55,6 +82,8 @@ static void stage_axis(const Frame *frame, Cursor cursor, const Value *origins, 
                    maximum(pixels, 0) * kernel_channels(kernel));
         return;
     }
+    if (axis == kernel->window.rank - 1 && has_few_planes(emitter->target, kernel))
+        first = stage_planes(frame, cursor, first, last);
     EMIT_RANGE (emitter, line, first, last, 1)
         stage_axis(frame, cursor_move(cursor, axis, line.index), origins, axis + 1);
 }
