@@ -41,8 +41,10 @@ static bool counts_instructions(const Target *target) {
 double tile_step_cost(const Target *target, int64_t rows, int64_t vectors) {
     double products = (double)(rows * vectors), loads = (double)(rows + vectors);
     if (counts_instructions(target)) return products * (target->fused_multiply_add ? 1 : 2) + loads;
-    /* Loads hide behind arithmetic, but never wholly, and weights come from further away than rows. */
-    return fmax(fmax(products / target->pipes, target->latency), loads / 2) + 0.03 * (loads + 2 * (double)vectors);
+    /* Loads hide behind arithmetic while the front end keeps up, but never wholly, and weights come from further away
+     * than rows. */
+    double issue = fmax(loads / 2, (products + loads) / (1.6 * fmax(target->pipes, 2)));
+    return fmax(fmax(products / target->pipes, target->latency), issue) + 0.03 * (loads + 2 * (double)vectors);
 }
 
 double imbalance(int64_t units, int64_t workers) {
@@ -83,7 +85,8 @@ Dtype panel_dtype(const Target *target, const Kernel *kernel) {
 bool packs_pairs(const Kernel *kernel, int64_t vectors) {
     const Buffer *weights = weights_of(kernel)->access.buffer;
     bool packed = weights->kind == BUFFER_CONSTANT || weights->kind == BUFFER_WEIGHTS;
-    return packed && dtype_is_narrow(weights->dtype) && !kernel->schedule.dot && vectors % 2 == 0;
+    bool aligned = kernel->schedule.vectors % 2 == 0; /* after odd panels, the last could start inside a word */
+    return packed && aligned && dtype_is_narrow(weights->dtype) && !kernel->schedule.dot && vectors % 2 == 0;
 }
 
 int64_t block_reach(const Kernel *kernel, const Schedule *schedule, int axis) {
@@ -110,6 +113,7 @@ static bool needs_staging(const Program *program, const Kernel *kernel) {
         if (kernel_pads(kernel, axis)) return true;
     Dtype stored = source->access.buffer->dtype;
     bool contiguous = source->access.strides[channel_axis(kernel)] == 1 || kernel_channels(kernel) == 1;
+    if (kernel->schedule.dot && program->target->bare_metal) return true; /* which may trap on unaligned pairs */
     if (kernel->schedule.dot)
         return stored != DTYPE_BFLOAT16 || !contiguous || padded_channels(kernel) != kernel_channels(kernel);
     if (program->thrift == THRIFT_LEAST) return false;
@@ -240,7 +244,7 @@ static bool fits_registers(const Search *search, int64_t rows, int64_t vectors) 
     const Target *target = search->target;
     if (search->kernel->schedule.dot == DOT_MATRIX)
         return round_up(rows, 2) * vectors + divide_up(rows, 2) + 3 <= target->registers;
-    bool needs_mask = search->narrow_weights && !counts_instructions(target);
+    bool needs_mask = search->narrow_weights && packs_pairs(search->kernel, vectors) && !counts_instructions(target);
     int64_t spare = !target->has_helium + !target->fused_multiply_add + needs_mask;
     int64_t weights = rows == 1 ? minimum(vectors, 2) : vectors; /* one row uses each weight once */
     if (target->architecture == ARCHITECTURE_THUMB && rows > THUMB_ROWS) return false;
