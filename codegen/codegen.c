@@ -4,7 +4,7 @@
 #include "support/integer.h"
 
 static void (*const passes[])(Program *) = {
-    fuse_kernels,     fold_scales,     offload_kernels, merge_axes,
+    fuse_kernels,     fold_scales,     offload_kernels, split_batches,  merge_axes,
     schedule_kernels, repack_operands, pack_weights,    list_arguments,
 };
 

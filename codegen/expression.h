@@ -23,6 +23,7 @@ typedef struct Buffer {
     const Primitive *constant; /* of a BUFFER_CONSTANT */
 
     int first_kernel, last_kernel, writers;
+    bool sliced; /* it holds a whole batch, though some kernel takes one sample at a time */
 
     /* The plan of the workspace and the weights. */
     struct Buffer *alias; /* whose bytes it shares */

@@ -102,6 +102,8 @@ const char *kernel_describe(Context *context, const Kernel *kernel) {
 
 /* Scratch comes first, so a term in it has slot 0. */
 void kernel_list_arguments(Context *context, Kernel *kernel) {
+    kernel->arguments = NULL;
+    kernel->argument_count = 0;
     if (kernel->scratch) APPEND(context, kernel->arguments, kernel->argument_count, (Argument){kernel->scratch});
     Expression *expressions[] = {&kernel->source, &kernel->weights, &kernel->result};
     for (int i = 0; i < COUNT(expressions); i++) {
@@ -115,10 +117,16 @@ void kernel_list_arguments(Context *context, Kernel *kernel) {
     }
 }
 
+/* It may run again after the kernels have changed. */
 void list_arguments(Program *program) {
     for (int position = 0; position < program->kernel_count; position++) {
         Kernel *kernel = program->kernels[position];
         kernel_list_arguments(program->context, kernel);
+        for (int i = 0; i < kernel->argument_count; i++) kernel->arguments[i].buffer->first_kernel = -1;
+        kernel_output(kernel)->writers = 0;
+    }
+    for (int position = 0; position < program->kernel_count; position++) {
+        const Kernel *kernel = program->kernels[position];
         kernel_output(kernel)->writers++;
         for (int i = 0; i < kernel->argument_count; i++) {
             Buffer *buffer = kernel->arguments[i].buffer;

@@ -26,19 +26,22 @@ Buffer *buffer_owner(Buffer *buffer) {
     return buffer->alias ? buffer->alias : buffer;
 }
 
+/* In a stretch of samples, the last one's steps stand for all, and a whole batch outlives them. */
 static void find_tenants(Program *program) {
     program->tenants = NULL;
     program->tenant_count = 0;
     for (int step = 0; step < program->step_count; step++) {
         const Kernel *kernel = program->steps[step].kernel;
+        int after = program->steps[step].steps_after;
         for (int i = 0; i < kernel->argument_count; i++) {
             Buffer *buffer = buffer_owner(kernel->arguments[i].buffer);
-            if (buffer->kind != BUFFER_WORKSPACE) continue;
+            bool sliced = kernel->arguments[i].buffer->sliced;
+            if (buffer->kind != BUFFER_WORKSPACE || (!sliced && kernel->samples && after >= kernel->stretch)) continue;
             if (buffer->first_step < 0) {
                 buffer->first_step = step;
                 APPEND(program->context, program->tenants, program->tenant_count, buffer);
             }
-            buffer->last_step = step;
+            buffer->last_step = step + (sliced ? after : 0);
         }
     }
 }

@@ -1,5 +1,6 @@
 sources += files(
   'anchor.c',
+  'batch.c',
   'budget.c',
   'chain.c',
   'codegen.c',

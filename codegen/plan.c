@@ -34,6 +34,7 @@ static Buffer *overwritten(const Program *program, int position) {
         const Term *term = &kernel->result.terms[i];
         Buffer *buffer = term->access.buffer;
         if (!term_is_plain_load(term) || buffer->kind != BUFFER_WORKSPACE || buffer->last_kernel != position) continue;
+        if (kernel->samples && buffer->sliced != store->buffer->sliced) continue;
         Access same = *store;
         same.buffer = buffer;
         if (buffer->elements == store->buffer->elements && buffer_bytes(buffer) == buffer_bytes(store->buffer) &&
@@ -48,6 +49,22 @@ static void append_whole(Program *program, int position) {
     Buffer *replaced = overwritten(program, position);
     if (replaced) kernel_output(kernel)->alias = buffer_owner(replaced);
     APPEND(program->context, program->steps, program->step_count, (Step){kernel, 0, kernel->schedule.units});
+}
+
+/* Repeats the steps from `first` on, which are for one sample, for the others. */
+static void repeat_stretch(Program *program, int first) {
+    int length = program->step_count - first, samples = (int)program->steps[first].kernel->samples;
+    for (int i = length; i < length * samples; i++) {
+        Step step = program->steps[first + i % length];
+        int64_t *shifts = NEW_ARRAY(program->context, int64_t, step.kernel->argument_count);
+        for (int slot = 0; slot < step.kernel->argument_count; slot++) {
+            const Buffer *buffer = step.kernel->arguments[slot].buffer;
+            if (buffer->sliced) shifts[slot] = -(i / length) * (buffer->elements / samples);
+        }
+        step.shifts = shifts;
+        APPEND(program->context, program->steps, program->step_count, step);
+    }
+    for (int i = first; i < program->step_count; i++) program->steps[i].steps_after = program->step_count - 1 - i;
 }
 
 static void reset_buffer(Buffer *buffer, const char *role) {
@@ -69,6 +86,11 @@ static void lay_out(Program *program, const Chain *chains) {
         if (chains && chains[i].last > i) {
             chain_append(program, chains[i]);
             i = chains[i].last;
+        } else if (program->kernels[i]->samples) {
+            int first = program->step_count, last = i + program->kernels[i]->stretch - 1;
+            for (int member = i; member <= last; member++) append_whole(program, member);
+            repeat_stretch(program, first);
+            i = last;
         } else {
             append_whole(program, i);
         }

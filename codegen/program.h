@@ -61,6 +61,10 @@ typedef struct {
     bool bfloat16_source;      /* rounding the source to bfloat16 loses nothing that was promised */
     const float *column_scale; /* folded into the weights when they are packed */
 
+    /* If not 0, the kernel is for one sample, and so many kernels from it on run in turn for each of the samples. */
+    int64_t samples;
+    int stretch;
+
     Schedule schedule;
     Buffer *scratch;
     Argument *arguments;
@@ -70,7 +74,8 @@ typedef struct {
 typedef struct {
     Kernel *kernel;
     int64_t begin, end;
-    const int64_t *shifts; /* NULL, or for each argument the element that its line buffer starts with */
+    const int64_t *shifts; /* NULL, or for each argument how many elements to move its pointer back */
+    int steps_after;       /* in its stretch of samples */
 } Step;
 
 /* How much speed the schedule gives up for memory. */
@@ -103,6 +108,7 @@ typedef struct {
 void fuse_kernels(Program *program);
 void fold_scales(Program *program);
 void offload_kernels(Program *program);
+void split_batches(Program *program);
 void merge_axes(Program *program);
 void schedule_kernels(Program *program);
 void repack_operands(Program *program);

@@ -104,6 +104,7 @@ void schedule_kernel(Program *program, Kernel *kernel) {
 }
 
 void schedule_kernels(Program *program) {
-    for (int i = 0; i < program->kernel_count; i++) program->macs += kernel_macs(program->kernels[i]);
+    for (int i = 0; i < program->kernel_count; i++)
+        program->macs += kernel_macs(program->kernels[i]) * maximum(program->kernels[i]->samples, 1);
     for (int i = 0; i < program->kernel_count; i++) schedule_kernel(program, program->kernels[i]);
 }

@@ -4,7 +4,7 @@ import itertools
 import re
 
 import numpy as np
-from network import Network, NetworkTest
+from network import Network, NetworkTest, error_of
 
 FIRMWARE = ["--cpu", "cortex-m4", "--precision", "fp16"]
 
@@ -45,6 +45,23 @@ class PlanTest(NetworkTest):
         self.assertAlmostEqual(sum(step["macs"] for step in chained["steps"]) / whole["macs"], 1, places=3)
         flags = ["--precision", "fp16", "--reproducible", "--imitate", "cortex-m4"]
         np.testing.assert_array_equal(self.run_model(model, *flags), self.run_model(model, *flags, "--max-ram", budget))
+
+    def test_a_large_batch_runs_a_sample_at_a_time(self):
+        def network(batch):
+            net = Network((batch, 4, 60, 60))
+            x = net.call(f"nn.relu({net.convolve('%x', 4, 32, 1)})")
+            wide = net.call(f"concatenate(({net.convolve(x, 32, 32, 1)} + {x}, {net.convolve(x, 32, 8, 1)}), axis=1)")
+            x = net.call(f"nn.max_pool2d({wide}, pool_size=[6, 6], strides=[6, 6])")
+            net.call(f"nn.dense(nn.batch_flatten({x}), {net.weight(50, 4000)})")
+            return net
+
+        one = self.report(self.save(network(1)), "--precision", "fp32")
+        model = self.save(network(5))
+        five = self.report(model, "--precision", "fp32")
+        self.assertLess(five["workspace_bytes"], 1.5 * one["workspace_bytes"])
+        self.assertEqual(five["macs"], 5 * one["macs"])
+        self.assertEqual(sum("1x4000" in step["description"] for step in five["steps"]), 1)  # its weights are read once
+        self.assertLess(error_of(self.run_model(model, "--precision", "fp32"), self.expected(network(5))), 1e-5)
 
     def test_a_missed_budget_names_one_that_holds(self):
         model = self.save(residual_network())
