@@ -11,7 +11,7 @@ import networks
 import numpy as np
 import onnxruntime
 import torch
-from boards import execute
+from boards import Words, execute
 from torch.jit._freeze import freeze  # torch.jit itself no longer exports these two
 from torch.jit._trace import trace
 
@@ -60,7 +60,7 @@ class Ampc:
         flags = ["--precision", self.precision, "--threads", str(self.threads), *self.flags.split()]
         outputs = ["-o", f"{stem}.o", "--name", "net", "--report", f"{stem}.json"]
         execute([model.ampc, model.onnx(self.batch), *flags, *outputs], model.scratch)
-        glue = [STUB / "ampc_dnnl.c", "-ldnnl"] if "dnnl" in self.flags else []
+        glue: Words = [STUB / "ampc_dnnl.c", "-ldnnl"] if "dnnl" in self.flags else []
         execute(["cc", "-O2", "-shared", "-fPIC", "-pthread", f"{stem}.o", STUB / "ampc_pool.c", *glue,
                  "-o", f"{stem}.so"], model.scratch)
         return ctypes.CDLL(str(model.scratch / f"{stem}.so"))

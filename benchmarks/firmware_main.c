@@ -29,7 +29,7 @@ static void print_number(uint64_t number) {
 
 int main(void) {
     static _Alignas(NET_WORKSPACE_ALIGN) unsigned char workspace[NET_WORKSPACE_BYTES];
-    extern unsigned char buffers[];
+    extern unsigned char buffers[]; /* NOLINT(cppcoreguidelines-avoid-non-const-global-variables) */
     uint64_t start = board_clock();
     int status = call_model(buffers, workspace);
     print_number(board_clock() - start);

@@ -6,11 +6,12 @@ Each is a near-minimax fit for relative error: least squares, reweighted towards
 
 import math
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Vector = NDArray[np.float64]
+Vector: TypeAlias = NDArray[np.float64]
 
 
 def points(low: float, high: float) -> Vector:

@@ -50,9 +50,9 @@ static Value stage_planes(const Frame *frame, Cursor cursor, Value first, Value 
         Cursor run = cursor_move(cursor, axis, v_index_minimum(emitter, pixel.index, latest));
         Value planes[MAX_INTERLEAVED];
         for (int i = 0; i < padded_channels(kernel); i++)
-            planes[i] = i < kernel_channels(kernel)
-                            ? cursor_evaluate(cursor_step(run, channel_axis(kernel), i), axis, (Lanes){lanes, lanes}, NULL)
-                            : v_constant(emitter, kernel->dtype, (Scalar){0}, lanes);
+            planes[i] = i < kernel_channels(kernel) ? cursor_evaluate(cursor_step(run, channel_axis(kernel), i), axis,
+                                                                      (Lanes){lanes, lanes}, NULL)
+                                                    : v_constant(emitter, kernel->dtype, (Scalar){0}, lanes);
         v_store_interleaved(emitter, *cursor_root(run), panel_of(kernel)->buffer->dtype, planes,
                             (int)padded_channels(kernel));
     }

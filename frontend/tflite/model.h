@@ -51,7 +51,7 @@ typedef struct {
 } Model;
 
 /* NULL after a diagnostic. */
-Model *tflite_decode(Context *context, Bytes file);
+Model *tflite_decode(Context *context, Bytes bytes);
 
 /* Gives the diagnostic if a read has found the file damaged. Options are read after decoding. */
 bool tflite_check_intact(Context *context, const Model *model);

@@ -198,7 +198,7 @@ static void assert_refused_or_lowered(const OperatorRow *row) {
 /* Puts extreme numbers in place of each one in `*text`, which is a part of the row. */
 static void try_extremes(Context *context, OperatorRow *row, const char **text, size_t length) {
     static const char *const extremes[] = {"0",          "1",          "9",
-                                           "20000",    "16777216",   "2147483647",
+                                           "20000",      "16777216",   "2147483647",
                                            "2147483648", "8589934592", "9223372036854775807",
                                            "-1",         "-9",         "-9223372036854775807"};
     const char *original = *text;
