@@ -47,6 +47,7 @@ static Buffer *overwritten(const Program *program, int position) {
 static void append_whole(Program *program, int position) {
     Kernel *kernel = program->kernels[position];
     Buffer *replaced = overwritten(program, position);
+    if (kernel->scratch && kernel->schedule.workers > 1) kernel->scratch->alias = program->shared_scratch;
     if (replaced) kernel_output(kernel)->alias = buffer_owner(replaced);
     APPEND(program->context, program->steps, program->step_count, (Step){kernel, 0, kernel->schedule.units});
 }

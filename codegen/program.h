@@ -92,6 +92,7 @@ typedef struct {
     int kernel_count;
     int64_t macs; /* these two are counted by scheduling */
     int offloaded_count;
+    Buffer *shared_scratch; /* NULL, or the one that stands for those of all kernels with several workers */
 
     struct Packing **packings;
     int packing_count;

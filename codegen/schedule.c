@@ -103,8 +103,22 @@ void schedule_kernel(Program *program, Kernel *kernel) {
         kernel->scratch->elements = schedule->workers * schedule->scratch_bytes / dtypes[kernel->scratch->dtype].bytes;
 }
 
+/* Each worker keeps one place for its scratch, since taking memory over from another core's cache is slow. */
+static void share_scratch(Program *program) {
+    int64_t most = 0;
+    for (int i = 0; i < program->kernel_count; i++) most = maximum(most, program->kernels[i]->schedule.scratch_bytes);
+    for (int i = 0; i < program->kernel_count; i++) {
+        Kernel *kernel = program->kernels[i];
+        if (!kernel->scratch || kernel->schedule.workers == 1) continue;
+        kernel->schedule.scratch_bytes = most;
+        kernel->scratch->elements = kernel->schedule.workers * most / dtypes[kernel->scratch->dtype].bytes;
+        if (!program->shared_scratch) program->shared_scratch = kernel->scratch;
+    }
+}
+
 void schedule_kernels(Program *program) {
     for (int i = 0; i < program->kernel_count; i++)
         program->macs += kernel_macs(program->kernels[i]) * maximum(program->kernels[i]->samples, 1);
     for (int i = 0; i < program->kernel_count; i++) schedule_kernel(program, program->kernels[i]);
+    if (!program->thrift) share_scratch(program);
 }

@@ -94,10 +94,18 @@ Value v_address(Emitter *emitter, Value pointer) {
     return LLVMBuildPtrToInt(emitter->builder, pointer, index_type(emitter), "");
 }
 
-void v_prefetch(Emitter *emitter, Value pointer) {
-    enum { READ = 0, SECOND_LEVEL = 2, DATA = 1 };
+static void prefetch(Emitter *emitter, Value pointer, bool to_write) {
+    enum { SECOND_LEVEL = 2, DATA = 1 };
     LLVMTypeRef option = LLVMInt32TypeInContext(emitter->llvm);
-    Value arguments[] = {pointer, LLVMConstInt(option, READ, false), LLVMConstInt(option, SECOND_LEVEL, false),
+    Value arguments[] = {pointer, LLVMConstInt(option, to_write, false), LLVMConstInt(option, SECOND_LEVEL, false),
                          LLVMConstInt(option, DATA, false)};
     call_intrinsic(emitter, "llvm.prefetch", (LLVMTypeRef[]){LLVMTypeOf(pointer)}, 1, arguments, COUNT(arguments));
+}
+
+void v_prefetch(Emitter *emitter, Value pointer) {
+    prefetch(emitter, pointer, false);
+}
+
+void v_prefetch_to_write(Emitter *emitter, Value pointer) {
+    prefetch(emitter, pointer, true);
 }

@@ -33,6 +33,7 @@ Value v_pointer_array(Emitter *emitter, int count); /* on the stack */
 Value v_null(Emitter *emitter);
 Value v_address(Emitter *emitter, Value pointer); /* as an index */
 void v_prefetch(Emitter *emitter, Value pointer); /* for reading, into the second-level cache */
+void v_prefetch_to_write(Emitter *emitter, Value pointer);
 
 /* A variable may change in loops and branches, and ends up in a register. */
 typedef struct {

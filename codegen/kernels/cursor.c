@@ -172,9 +172,11 @@ void cursor_prefetch(Cursor cursor, int axis, int64_t count) {
         int64_t size = dtypes[access->buffer->dtype].bytes, bytes = size;
         for (int other = 0; other < expression->space.rank; other++)
             if (access->strides[other]) bytes *= expression->space.shape[other];
-        for (int64_t byte = 0; bytes > cursor.emitter->target->level2_bytes / 4 && byte < count * size;
-             byte += CACHE_LINE)
-            v_prefetch(cursor.emitter, v_offset(cursor.emitter, cursor.places[i], DTYPE_UINT8, byte));
+        if (bytes <= cursor.emitter->target->level2_bytes / 4) continue;
+        for (int64_t byte = 0; byte < count * size; byte += CACHE_LINE) {
+            Value line = v_offset(cursor.emitter, cursor.places[i], DTYPE_UINT8, byte);
+            (expression->terms[i].kind == TERM_STORE ? v_prefetch_to_write : v_prefetch)(cursor.emitter, line);
+        }
     }
 }
 
