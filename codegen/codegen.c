@@ -42,19 +42,23 @@ static void describe_program(const Program *program, Compiled *compiled) {
     }
 }
 
+static bool emit_plan(const Program *program, Compiled *compiled) {
+    *compiled = (Compiled){.io_bytes = compiled->io_bytes};
+    describe_program(program, compiled);
+    return emit_program(program, compiled);
+}
+
 /* The stack is known only once there is code, so a plan that it takes over the budget is made again with room for
- * it. Leaves `compiled` without code where a thriftier program should be tried first. */
-static bool build(Program *program, int64_t io_bytes, Compiled *compiled) {
+ * it. If no plan fits, this leaves the program with its smallest, and `compiled` without code. */
+static bool build(Program *program, Compiled *compiled) {
     int64_t max_ram = program->options->max_ram;
     for (int64_t stack_bytes = 0;; stack_bytes = compiled->stack_bytes) {
-        int64_t budget = max_ram ? max_ram - io_bytes - stack_bytes : INT64_MAX;
-        *compiled = (Compiled){.io_bytes = io_bytes};
+        int64_t budget = max_ram ? max_ram - compiled->io_bytes - stack_bytes : INT64_MAX;
+        compiled->code = (Bytes){0};
         plan_workspace(program, budget);
-        bool planned = program->workspace_bytes <= budget;
-        if (!planned && program->thrift != THRIFT_LEAST) return true;
-        describe_program(program, compiled);
-        if (!emit_program(program, compiled)) return false;
-        if (!planned || !max_ram || ram_bytes(compiled) <= max_ram) return true;
+        if (program->workspace_bytes > budget) return true;
+        if (!emit_plan(program, compiled)) return false;
+        if (!max_ram || ram_bytes(compiled) <= max_ram) return true;
     }
 }
 
@@ -62,10 +66,14 @@ Compiled *generate_code(Context *context, const Graph *graph, const CodegenOptio
     const Lowered *lowered = lower_graph(context, graph);
     if (!lowered) return NULL;
     Compiled *compiled = NEW(context, Compiled);
-    for (Thrift thrift = THRIFT_NONE; !compiled->code.data; thrift++) {
+    compiled->io_bytes = interface_bytes(graph);
+    Program smallest = {.workspace_bytes = INT64_MAX}; /* not always the thriftiest, which does not split batches */
+    for (Thrift thrift = THRIFT_NONE; thrift <= THRIFT_LEAST && !compiled->code.data; thrift++) {
         Program program = {context, options, options->target, lowered, thrift};
         for (int i = 0; i < COUNT(passes); i++) passes[i](&program);
-        if (!build(&program, interface_bytes(graph), compiled)) return NULL;
+        if (!build(&program, compiled)) return NULL;
+        if (program.workspace_bytes <= smallest.workspace_bytes) smallest = program;
     }
+    if (!compiled->code.data && !emit_plan(&smallest, compiled)) return NULL;
     return check_budgets(context, compiled, options) ? compiled : NULL;
 }

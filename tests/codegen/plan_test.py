@@ -19,6 +19,11 @@ def residual_network():
 
 
 class PlanTest(NetworkTest):
+    def least_ram(self, model):
+        message = self.ampc(*model, "--max-ram", "1K", "-o", "net.o", status=1).stderr
+        self.assertRegex(message, r"bytes are the \w+ of %\d+ \(nn\.")
+        return int(re.search(r"least RAM that would do is (\d+)", message).group(1))
+
     def test_live_buffers_never_overlap(self):
         model = self.save(residual_network())
         for budget in [], ["--max-ram", "32K"]:
@@ -65,10 +70,17 @@ class PlanTest(NetworkTest):
 
     def test_a_missed_budget_names_one_that_holds(self):
         model = self.save(residual_network())
-        message = self.ampc(*model, *FIRMWARE, "--max-ram", "1K", "-o", "net.o", status=1).stderr
-        self.assertRegex(message, r"bytes are the \w+ of %\d+ \(nn\.")
-        least = int(re.search(r"least RAM that would do is (\d+)", message).group(1))
+        least = self.least_ram([*model, *FIRMWARE])
         self.assertLessEqual(self.report(model, *FIRMWARE, "--max-ram", least)["ram_bytes"], least)
+
+    def test_the_least_ram_is_no_more_than_the_default_takes(self):
+        net = Network((8, 1, 64, 64))
+        x = net.convolve("%x", 1, 8, 1)
+        for _ in range(40):  # more layers than a chain holds, while a stretch of samples has no limit
+            x = net.call(f"nn.avg_pool2d({x}, pool_size=[3, 3], padding=[1, 1])")
+        net.call(f"nn.global_avg_pool2d({x})")
+        model = [*self.save(net), "--cpu", "haswell", "--precision", "fp32"]
+        self.assertLessEqual(self.least_ram(model), self.report(model)["ram_bytes"])
 
     def test_flash_is_held_to_the_byte(self):
         model = self.save(residual_network())
