@@ -74,6 +74,7 @@ bool module_finish(Emitter *emitter, Compiled *compiled) {
     LLVMModuleRef module = wants_object ? emitter->module : LLVMCloneModule(emitter->module);
     Bytes object = {0};
     weights_reserve(emitter, module);
+    call_graph_ask(module);
     if (!emit(emitter, module, LLVMObjectFile, listener, &object)) return false;
     if (!call_graph_measure(listener->graph, object, &compiled->stack_bytes)) return false;
     compiled->code_bytes = elf_loaded_bytes(object);

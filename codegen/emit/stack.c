@@ -62,12 +62,16 @@ CallGraph *call_graph_create(Emitter *emitter) {
     graph->emitter = emitter;
     for (Value function = LLVMGetFirstFunction(emitter->module); function; function = LLVMGetNextFunction(function)) {
         if (LLVMIsDeclaration(function)) continue;
-        LLVMAddTargetDependentFunctionAttr(function, "warn-stack-size", "0");
         APPEND(emitter->context, graph->frames, graph->count,
                (Frame){.name = name_of(function), .value = function, .total_bytes = -1});
     }
     qsort(graph->frames, (size_t)graph->count, sizeof(Frame), compare_frames);
     return graph;
+}
+
+void call_graph_ask(LLVMModuleRef module) {
+    for (Value function = LLVMGetFirstFunction(module); function; function = LLVMGetNextFunction(function))
+        if (!LLVMIsDeclaration(function)) LLVMAddTargetDependentFunctionAttr(function, "warn-stack-size", "0");
 }
 
 void call_graph_hear(CallGraph *graph, char *warning) {

@@ -6,8 +6,11 @@
 
 typedef struct CallGraph CallGraph;
 
-/* Call it after optimizing and before emitting. It makes LLVM warn of every frame, the one way to learn their sizes. */
+/* Call it after optimizing and before emitting. */
 CallGraph *call_graph_create(Emitter *emitter);
+
+/* Makes LLVM warn of every frame as it emits the module or its clone: the one way to learn their sizes. */
+void call_graph_ask(LLVMModuleRef module);
 
 /* Takes note of such a warning, which it may overwrite, and ignores any other. */
 void call_graph_hear(CallGraph *graph, char *warning);

@@ -35,6 +35,9 @@ class Outputs(CommandTest):
             self.assertIn(mark, self.read("net.out"))
         self.assertEqual(set(self.snapshot()), {"net.ir", "net.out"})
 
+    def test_llvm_text_does_not_make_llc_warn(self):
+        self.assertNotIn("warn-stack-size", self.ampc("net.ir", "--emit", "llvm").stdout)
+
     def test_the_users_files_are_never_replaced(self):
         self.write("net.h", "int mine;\n")
         os.symlink("net.ir", self.folder / "link")
