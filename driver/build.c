@@ -133,6 +133,8 @@ static bool choose_codegen(Context *context, const Options *options, CodegenOpti
     if (codegen->offload && codegen->target->bare_metal)
         return diagnose_error(context, NOWHERE, "--offload needs an operating system, and %s has none",
                               codegen->target->description);
+    if (codegen->offload && strcmp(codegen->prefix, "ampc_dnnl") == 0)
+        return diagnose_error(context, NOWHERE, "the prefix 'ampc_dnnl' is the glue's own; give another with --name");
     return true;
 }
 

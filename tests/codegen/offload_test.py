@@ -86,5 +86,6 @@ class OffloadTest(NetworkTest):
     def test_refusals(self):
         words = [self.write("net.ir", oddities().text()), "-o", "net.o", "--offload", "dnnl"]
         self.assert_refused([*words, "--cpu", "cortex-m4"], "needs an operating system")
+        self.assert_refused([*words, "--name", "ampc_dnnl"], "give another with --name")
         self.assert_refused([*words, "--reproducible"], "cannot go with --reproducible", status=2)
         self.assert_refused([*words, "--max-ram", "1M"], "cannot go with --max-ram", status=2)
