@@ -81,7 +81,7 @@ static void split_expression(Expression *expression, int first, int end) {
 void split_batches(Program *program) {
     if (!program->target->level2_bytes || program->thrift || program->options->offload) return;
     list_arguments(program);
-    for (int first = 0, end; first<program->kernel_count; first = end> first ? end : first + 1) {
+    for (int first = 0, end; first < program->kernel_count; first = (int)maximum(end, first + 1)) {
         end = best_end(program, first);
         if (end - first < 2) continue;
         for (int i = first; i < end; i++) {

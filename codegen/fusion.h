@@ -43,7 +43,6 @@ typedef struct {
 } Fusion;
 
 Formula *formula_of(const Fusion *fusion, const Primitive *primitive);
-bool formula_is_free(const Formula *formula); /* reading it again costs nothing */
 Layout formula_layout(const Fusion *fusion, const Primitive *primitive);
 
 /* Moves an expression over a primitive's shape into the space of that primitive's anchor, if its accesses allow. */

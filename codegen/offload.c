@@ -20,7 +20,7 @@ static bool has_the_shape(const Kernel *kernel) {
     const WindowAxis *axes = kernel->window.axes;
     if (axes[0].taps != 1 || axes[0].before || axes[0].outputs != kernel->source.space.shape[0]) return false;
     for (int axis = 1; axis < kernel->window.rank; axis++)
-        if (axes[axis].before < 0 || offload_padding_after(kernel, axis) <= -axes[axis].stride) return false;
+        if (offload_padding_after(kernel, axis) <= -axes[axis].stride) return false;
     return axes[0].stride == 1 &&
            (offloads_as_product(kernel) || term_is_constant_load(expression_root(&kernel->weights)));
 }

@@ -1,5 +1,5 @@
 /* pack.c - lay each constant out in the order that its kernel reads it, and point the kernel there.
- * Only places are settled here. The bytes are written once, straight into the finished object. */
+ * The pass settles only places. The bytes are written later and once, straight into the finished object. */
 #include "codegen/pack.h"
 
 #include <string.h>

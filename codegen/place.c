@@ -11,7 +11,8 @@ Formula *formula_of(const Fusion *fusion, const Primitive *primitive) {
     return &fusion->formulas[primitive->index];
 }
 
-bool formula_is_free(const Formula *formula) {
+/* Reading it again costs nothing. */
+static bool formula_is_free(const Formula *formula) {
     return !formula->anchor && term_is_leaf(formula->term);
 }
 

@@ -20,7 +20,7 @@ typedef struct {
     struct Weights *weights;
 } Emitter;
 
-/* The context owns LLVM's handles. NULL after a diagnostic. */
+/* The context owns LLVM's handles. */
 Emitter *module_create(Context *context, const CodegenOptions *options);
 
 typedef struct {

@@ -216,7 +216,6 @@ static void emit_entry_point(const Entry *entry, const char *name, Form form) {
 bool emit_program(const Program *program, Compiled *compiled) {
     const CodegenOptions *options = program->options;
     Entry entry = {module_create(program->context, options), program};
-    if (!entry.emitter) return false;
     entry.ports = program->lowered->input_count + program->lowered->output_count;
     entry.takes_pool = options->threads || options->generic_entry;
     entry.functions = emit_functions(entry.emitter, program);
