@@ -89,10 +89,16 @@ bool packs_pairs(const Kernel *kernel, int64_t vectors) {
     return packed && aligned && dtype_is_narrow(weights->dtype) && !kernel->schedule.dot && vectors % 2 == 0;
 }
 
+WindowAxis block_window(const Kernel *kernel, const Schedule *schedule, int axis) {
+    WindowAxis window = kernel->window.axes[axis];
+    if (axis <= schedule->block_axis) window.outputs = axis < schedule->block_axis ? 1 : schedule->block_rows;
+    if (window.taps > 1) window.dilation = minimum(window.dilation, (window.outputs - 1) * window.stride + 1);
+    return window;
+}
+
 int64_t block_reach(const Kernel *kernel, const Schedule *schedule, int axis) {
-    const WindowAxis *window = &kernel->window.axes[axis];
-    if (axis == schedule->block_axis) return window_reach(window, schedule->block_rows);
-    return window_reach(window, axis < schedule->block_axis ? 1 : window->outputs);
+    WindowAxis window = block_window(kernel, schedule, axis);
+    return window_reach(&window, window.outputs);
 }
 
 static Dtype staged_dtype(const Kernel *kernel) {

@@ -40,7 +40,11 @@ Dtype panel_dtype(const Target *target, const Kernel *kernel); /* of the weights
 /* Whether a panel of so many vectors is packed for v_load_pair. */
 bool packs_pairs(const Kernel *kernel, int64_t vectors);
 
-/* The inputs that a block reads along an axis. */
+/* The window of one block over its staged inputs. These leave out what lies between the runs of inputs that the taps
+ * read, so a wide dilation shrinks to the length of a run. */
+WindowAxis block_window(const Kernel *kernel, const Schedule *schedule, int axis);
+
+/* How many inputs a block stages along an axis. */
 int64_t block_reach(const Kernel *kernel, const Schedule *schedule, int axis);
 
 #endif

@@ -127,8 +127,9 @@ static Tile describe_tile(const Block *block, int64_t columns) {
                  .unroll = kernel->schedule.unroll};
     int64_t row = packed ? tile.columns : 1, step = step_channels(kernel);
     for (int axis = 0; axis < kernel->window.rank; axis++) {
-        const WindowAxis *window = &kernel->window.axes[axis];
-        tile_add_depth(&tile, (DepthAxis){window->taps, block->inputs->strides[axis] * window->dilation,
+        WindowAxis window =
+            kernel->schedule.staged ? block_window(kernel, &kernel->schedule, axis) : kernel->window.axes[axis];
+        tile_add_depth(&tile, (DepthAxis){window.taps, block->inputs->strides[axis] * window.dilation,
                                           weights->strides[2 + axis] * row});
     }
     tile_add_depth(&tile,

@@ -59,24 +59,24 @@ static Value stage_planes(const Frame *frame, Cursor cursor, Value first, Value 
     return end;
 }
 
-static void stage_axis(const Frame *frame, Cursor cursor, const Value *origins, int axis) {
+static void stage_axis(const Frame *frame, Cursor cursor, const Value *origins, int axis);
+
+/* Stages `reach` consecutive inputs along an axis, from `origin` on. */
+static void stage_run(const Frame *frame, Cursor cursor, const Value *origins, int axis, Value origin, int64_t reach) {
     Emitter *emitter = frame->emitter;
     const Kernel *kernel = frame->kernel;
-    if (axis == kernel->window.rank) {
-        cursor_run(cursor, channel_axis(kernel), kernel_channels(kernel));
-        return;
-    }
-    int64_t reach = block_reach(kernel, &kernel->schedule, axis), inputs = kernel->source.space.shape[axis];
+    int64_t inputs = kernel->source.space.shape[axis];
     Value zero = v_index(emitter, 0), end = v_index(emitter, reach), first = zero;
-    Value last = v_index_minimum(emitter, v_index_affine(emitter, origins[axis], -1, inputs), end);
+    Value last = v_index_minimum(emitter, v_index_affine(emitter, origin, -1, inputs), end);
     if (kernel_pads(kernel, axis)) {
-        first = v_index_maximum(emitter, v_index_affine(emitter, origins[axis], -1, 0), zero);
+        first = v_index_maximum(emitter, v_index_affine(emitter, origin, -1, 0), zero);
         first = v_index_minimum(emitter, first, end);
         last = v_index_maximum(emitter, last, first);
         clear_lines(frame, cursor, axis, zero, first);
         clear_lines(frame, cursor, axis, last, end);
     }
-    if (axis == kernel->window.rank - 1 && is_one_run(kernel)) {
+    if (axis == kernel->window.rank - 1 && reach == block_reach(kernel, &kernel->schedule, axis) &&
+        is_one_run(kernel)) {
         int64_t before = kernel->window.axes[axis].before, pixels = minimum(inputs, reach - before);
         cursor_run(cursor_step(cursor, axis, before), channel_axis(kernel),
                    maximum(pixels, 0) * kernel_channels(kernel));
@@ -86,6 +86,28 @@ static void stage_axis(const Frame *frame, Cursor cursor, const Value *origins, 
         first = stage_planes(frame, cursor, first, last);
     EMIT_RANGE (emitter, line, first, last, 1)
         stage_axis(frame, cursor_move(cursor, axis, line.index), origins, axis + 1);
+}
+
+static void stage_axis(const Frame *frame, Cursor cursor, const Value *origins, int axis) {
+    Emitter *emitter = frame->emitter;
+    const Kernel *kernel = frame->kernel;
+    if (axis == kernel->window.rank) {
+        cursor_run(cursor, channel_axis(kernel), kernel_channels(kernel));
+        return;
+    }
+    WindowAxis staged = block_window(kernel, &kernel->schedule, axis);
+    int64_t dilation = kernel->window.axes[axis].dilation;
+    if (staged.dilation == dilation) {
+        stage_run(frame, cursor, origins, axis, origins[axis], window_reach(&staged, staged.outputs));
+        return;
+    }
+    EMIT_FOR (emitter, tap, staged.taps) {
+        Value distance = v_index_affine(emitter, tap.index, dilation, 0);
+        Cursor run = cursor_move(cursor, axis, distance);
+        *cursor_root(run) =
+            *cursor_root(cursor_move(cursor, axis, v_index_affine(emitter, tap.index, staged.dilation, 0)));
+        stage_run(frame, run, origins, axis, v_index_add(emitter, origins[axis], distance), staged.dilation);
+    }
 }
 
 void emit_staging(const Frame *frame, Cursor source, const Value *origins) {

@@ -70,6 +70,18 @@ class KernelTest(NetworkTest):
                       ["--cpu", "cortex-m55"]):
             self.assertNotIn("winograd", self.kinds(model, *flags))
 
+    def test_a_wide_dilation_stages_only_what_it_reads(self):
+        net = Network((1, 3, 20, 45))
+        x = net.call(f"nn.conv2d(%x, {net.weight(24, 3, 3, 3)}, dilation=[7, 400], padding=[7, 400])")
+        x = net.call(f"reshape(nn.conv2d({x}, {net.weight(24, 24, 3, 2)}, dilation=[300, 19], strides=[1, 2], "
+                     "padding=[300, 19, 300, 0]), newshape=[1, 24, 460])")
+        net.call(f"nn.conv1d({x}, {net.weight(5, 24, 3)}, dilation=[200], padding=[400, 0])")
+        model, expected = self.save(net), self.expected(net)
+        for flags in [], ["--imitate", "cortex-m4"]:
+            self.assertLess(error_of(self.run_model(model, *flags), expected), BOUNDS["bf16"])
+        buffers = self.report(model, "--cpu", "cortex-m4")["buffers"]
+        self.assertLessEqual(max(buffer["bytes"] for buffer in buffers if buffer["role"] == "scratch"), 8192)
+
     def test_norm_residual_and_activation_join_their_convolution(self):
         net = Network((1, 8, 6, 6))
         x = net.call(f"nn.relu({net.convolve('%x', 8, 8, 1)})")
