@@ -65,8 +65,8 @@ static bool check_ram(Context *context, const Compiled *compiled, int64_t limit)
     for (int i = 0; i < compiled->buffer_count; i++) {
         const BufferFacts *buffer = &compiled->buffers[i];
         if (buffer->first_step > step || buffer->last_step < step) continue;
-        APPEND(context, users, count,
-               (User){buffer->node, arena_format(context, "the %s", buffer->role), buffer->bytes, i});
+        const Node *writer = compiled->steps[buffer->first_step].node;
+        APPEND(context, users, count, (User){writer, arena_format(context, "the %s", buffer->role), buffer->bytes, i});
     }
     name_largest(context, users, count);
     return false;

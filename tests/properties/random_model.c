@@ -51,7 +51,7 @@ static void mark_operands(const char *expression, bool *marks) {
 
 static void mark_needed(const Model *model, bool *needed) {
     for (int i = model->count - 1; i >= 0; i--)
-        if (needed[i] |= model->values[i].is_output) mark_operands(model->values[i].expression, needed);
+        if ((needed[i] |= model->values[i].is_output)) mark_operands(model->values[i].expression, needed);
 }
 
 const char *model_text(Context *context, const Model *model) {
