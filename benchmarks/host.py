@@ -66,12 +66,13 @@ class Result:
     flops: float
 
 
-def least_time(call: Callable[[], object]) -> float:
-    """One turn. It has two calls at least, so that one of them finds its own data in the caches."""
+def least_time(call: Callable[[], object], repeats: int = 1) -> float:
+    """One turn. It has two timings at least, so that one of them finds its own data in the caches."""
     times: list[float] = []
     while len(times) < 2 or sum(times[:2]) * len(times) < 2 * TURN_SECONDS:
         start = time.perf_counter()
-        call()
+        for _ in range(repeats):
+            call()
         times.append(time.perf_counter() - start)
     return min(times)
 
@@ -91,9 +92,10 @@ def measure(model: Model, names: list[str], rounds: int) -> dict[str, Result]:
     calls = {name: call for name in names if (call := CONTENDERS[name].prepare(model))}
     outputs = {name: call()[0].astype(np.float64) for name, call in calls.items()}
     least = dict.fromkeys(calls, math.inf)
+    samples = max(CONTENDERS[name].batch for name in names)  # in every timing, since a short one is more often lucky
     for _ in range(rounds):
         for name, call in calls.items():
-            least[name] = min(least[name], least_time(call) / CONTENDERS[name].batch)
+            least[name] = min(least[name], least_time(call, samples // CONTENDERS[name].batch) / samples)
     first = next(iter(outputs.values()))
     errors = {name: float(np.linalg.norm(output - first) / np.linalg.norm(first)) for name, output in outputs.items()}
     return {name: Result(least[name], errors[name], 2 * model.macs / least[name]) for name in calls}
