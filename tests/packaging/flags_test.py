@@ -14,7 +14,7 @@ MACHINES = [
     (f"{CLANG}x86_64-linux-gnu -mavx2", "x86-64 (x86_64-linux-gnu)", "vmulps.*ymm"),
     (f"{CLANG}x86_64-linux-gnu -march=skylake-avx512", "skylake-avx512 (x86_64-linux-gnu)", "vmulps.*zmm"),
     (f"{CLANG}x86_64-linux-gnu -march=haswell -mno-avx", "haswell (x86_64-linux-gnu)", r"\tmulps"),
-    (f"{CLANG}x86_64-linux-gnu -march=bdver2", "x86-64 (x86_64-linux-gnu)", "vmulps.*ymm"),
+    (f"{CLANG}x86_64-linux-gnu -march=amdfam10 -mavx", "x86-64 (x86_64-linux-gnu)", "vmulps.*ymm"),
     (f"{CLANG}aarch64-none-elf -mcpu=cortex-a53", "cortex-a53 (aarch64-unknown-elf)", r"fmul\tv"),
     ("aarch64-linux-gnu-gcc", "generic (aarch64-linux-gnu)", r"fmul\tv"),
     ("aarch64-linux-gnu-gcc -mcpu=cortex-a72+nosimd", "cortex-a72 (aarch64-linux-gnu)", r"fmul\ts"),
