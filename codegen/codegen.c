@@ -41,7 +41,12 @@ Bytes list_kernels(Context *context, const Compiled *compiled) {
 
 Bytes list_plan(Context *context, const Compiled *compiled) {
     Text text = {.context = context};
-    scheduled_print(&text, compiled->plan->scheduled);
-    plan_print(&text, compiled->plan);
+    for (int i = 0; i < compiled->variant_count; i++) {
+        const Plan *plan = compiled->variants[i].plan;
+        if (compiled->variant_count > 1)
+            text_format(&text, "%svariant %d: %s\n\n", i ? "\n" : "", i, plan->scheduled->target->description);
+        scheduled_print(&text, plan->scheduled);
+        plan_print(&text, plan);
+    }
     return text_bytes(&text);
 }

@@ -16,7 +16,7 @@ enum { JOB_STEP_NUMBER = 1 }; /* see generic_entry */
 #define STAMP_FORMAT "_for_header_%08x"
 
 typedef struct {
-    const Target *target;
+    const Target *target; /* with any fallbacks, each of which gets a variant of the code */
     const char *prefix;
     CodeFormat format;
     int threads; /* 0, or the workers that PREFIX_run_parallel is split for */
@@ -39,6 +39,9 @@ typedef struct {
     /* If set, the weights are written to the context's memory, where the caller may change them, and their address is
      * left here. The object then has none, and serves only in this process. */
     uint8_t **weights_in_memory;
+
+    /* The back end's own, while it schedules a fallback: the weights that the better variants have packed. */
+    const struct PackedWeights *stored_weights;
 
     /* Optional: gives the hash of the header that will go with these facts. */
     struct {
@@ -73,6 +76,7 @@ typedef struct {
     int64_t offset, bytes; /* within the object's weights */
 } WeightFacts;
 
+/* The sizes are those of the whole object, and so are the weights. The steps and the buffers are its best variant's. */
 struct Compiled {
     Bytes code; /* in the format asked for */
     int64_t workspace_bytes, state_bytes, stack_bytes, io_bytes, weight_bytes, code_bytes, macs;
@@ -83,6 +87,9 @@ struct Compiled {
     const void *packed_weights; /* for rewrite_weights */
     int step_count, buffer_count, weight_count;
     int busiest_step; /* during which the most bytes of the workspace are in use */
+    /* What is known of each variant before there is code, in the order of the targets. There is at least one. */
+    Compiled *variants;
+    int variant_count;
 };
 
 static inline int64_t ram_bytes(const Compiled *compiled) {

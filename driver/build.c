@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "amp/rewrite.h"
+#include "codegen/targets/variants.h"
 #include "driver/accuracy.h"
 #include "driver/identifier.h"
 #include "driver/model.h"
@@ -136,7 +137,7 @@ static bool choose_codegen(Context *context, const Options *options, CodegenOpti
                              .imitate = options->imitate,
                              .reproducible = options->reproducible};
     *codegen = (CodegenOptions){
-        .target = target_resolve(context, &request),
+        .target = variants_resolve(context, &request),
         .prefix = build_prefix(context, options),
         .format = options->emit == EMIT_ASSEMBLY ? CODE_ASSEMBLY
                   : options->emit == EMIT_LLVM   ? CODE_LLVM
@@ -153,6 +154,8 @@ static bool choose_codegen(Context *context, const Options *options, CodegenOpti
     if (codegen->offload && codegen->target->bare_metal)
         return diagnose_error(context, NOWHERE, "--offload needs an operating system, and %s has none",
                               codegen->target->description);
+    if (codegen->offload && codegen->target->fallback)
+        return diagnose_error(context, NOWHERE, "--offload takes one CPU, the oldest; oneDNN chooses its own code");
     if (codegen->offload && strcmp(codegen->prefix, "ampc_dnnl") == 0)
         return diagnose_error(context, NOWHERE, "the prefix 'ampc_dnnl' is the glue's own; give another with --name");
     return true;

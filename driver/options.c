@@ -230,7 +230,7 @@ static const Option table[] = {
 
     {{"target", "TRIPLE", "The architecture and system; this machine's by default"},
      parse_string, FIELD(triple)},
-    {{"cpu", "NAME", "The processor, such as haswell, cortex-a72 or cortex-m4"},
+    {{"cpu", "NAME", "The processor, such as haswell or cortex-m4, or a list: haswell,znver4"},
      parse_string, FIELD(cpu)},
     {{"features", "+A,-B", "Turn features of the processor on and off"},
      parse_string, FIELD(features)},

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "codegen/emit/jit.h"
+#include "codegen/targets/variants.h"
 #include "driver/offload_glue.h"
 #include "ir/length.h"
 
@@ -41,12 +42,25 @@ static bool start_pool(Context *context, int threads, Runner *runner) {
     return true;
 }
 
+static bool find_variant(const Build *build, Jit *jit, Runner *runner) {
+    Context *context = build->context;
+    runner->target = build->codegen.target;
+    runner->variant = build->compiled->variants;
+    if (!runner->target->fallback) return true;
+    LoadedFunction ask = jit_find(context, jit, arena_format(context, "%s_variant", build->codegen.prefix));
+    if (!ask) return false;
+    for (int better = ((int (*)(void))ask)(); better > 0; better--, runner->variant++)
+        runner->target = runner->target->fallback;
+    return true;
+}
+
 Runner *runner_create(Build *build) {
     assert(build->stage < STAGE_CODE);
     Context *context = build->context;
     CodegenOptions *codegen = &build->codegen;
-    if (!target_runs_here(build->context, codegen->target)) {
-        diagnose_error(context, NOWHERE, "this machine cannot run code for %s", codegen->target->description);
+    if (!variant_that_runs_here(context, codegen->target)) {
+        diagnose_error(context, NOWHERE, "this machine cannot run code for %s",
+                       variants_description(context, codegen->target));
         diagnose_note(context, NOWHERE,
                       "leave out --target, --cpu and --features; with --reproducible the bits are the same");
         return NULL;
@@ -68,6 +82,7 @@ Runner *runner_create(Build *build) {
         runner->reset = (int (*)(void *))jit_find(context, jit, arena_format(context, "%s_reset", codegen->prefix));
         if (!runner->reset) return NULL;
     }
+    if (!find_variant(build, jit, runner)) return NULL;
     allocate_buffers(build, runner);
     return codegen->threads <= 1 || start_pool(context, codegen->threads, runner) ? runner : NULL;
 }

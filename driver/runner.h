@@ -10,6 +10,8 @@ typedef void (*ParallelFor)(void *pool, void (*task)(void *argument, int index),
 
 typedef struct {
     const Graph *graph;
+    const Target *target; /* of the variant that the code has chosen to run, and its facts */
+    const Compiled *variant;
     int (*entry)(void *const *pointers, ParallelFor parallel_for, void *pool);
     int (*reset)(void *state); /* NULL if the model has no state */
     bool restarts;             /* each sample is a first call: see growing_port */

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "codegen/targets/variants.h"
 #include "driver/identifier.h"
 #include "driver/template.h"
 #include "driver/templates.h"
@@ -141,6 +142,15 @@ static const char *only_if(bool condition) {
     return condition ? "" : NULL;
 }
 
+/* As an initializer; NULL for an object with a single target. */
+static const char *variant_names(Context *context, const Target *best) {
+    Text text = {.context = context};
+    for (const Target *target = best; best->fallback && target; target = target->fallback)
+        text_format(&text, "%s%s%s", target == best ? "{" : "", quoted(context, target->cpu),
+                    target->fallback ? ", " : "}");
+    return text.data;
+}
+
 static Bytes print(const Build *build, const Compiled *compiled, unsigned stamp) {
     Context *context = build->context;
     const CodegenOptions *codegen = &build->codegen;
@@ -149,7 +159,8 @@ static Bytes print(const Build *build, const Compiled *compiled, unsigned stamp)
     const Substitution substitutions[] = {
         {"prefix", codegen->prefix},
         {"PREFIX", identifier_upper(context, codegen->prefix)},
-        {"target", quoted(context, target->description)},
+        {"target", quoted(context, variants_description(context, target))},
+        {"variants", variant_names(context, target)},
         {"needs_fpu", only_if(target->architecture == ARCHITECTURE_THUMB && target->has_fpu)},
         {"needs_helium", only_if(target->has_helium)},
         {"workspace_bytes", number(context, compiled->workspace_bytes)},

@@ -39,13 +39,14 @@ static Value emit_asking(Emitter *emitter, const CpuCondition *conditions, int c
 
 /* All entry points share one function, which is emitted in the middle of the first. */
 static Value asking_function(Emitter *emitter, const CpuCondition *conditions, int count) {
-    if (emitter->ask_cpu) return emitter->ask_cpu;
+    Value function = function_find(emitter, "ask_cpu");
+    if (function) return function;
     Value caller = emitter->function;
     LLVMBasicBlockRef block = LLVMGetInsertBlock(emitter->builder);
-    emitter->ask_cpu = emit_asking(emitter, conditions, count);
+    function = emit_asking(emitter, conditions, count);
     emitter->function = caller;
     LLVMPositionBuilderAtEnd(emitter->builder, block);
-    return emitter->ask_cpu;
+    return function;
 }
 
 static Value atomic(Value access) {

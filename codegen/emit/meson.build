@@ -3,6 +3,7 @@ sources += files(
   'control.c',
   'convert.c',
   'cpu_check.c',
+  'dispatch.c',
   'dot.c',
   'elf.c',
   'index.c',

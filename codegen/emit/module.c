@@ -99,6 +99,7 @@ static void add_attributes(Emitter *emitter, Value function, bool runs_anywhere)
 }
 
 static const char *prefixed(Emitter *emitter, const char *name) {
+    if (emitter->variant) name = arena_format(emitter->context, "%s_%s", emitter->variant, name);
     return arena_format(emitter->context, "%s_%s", emitter->options->prefix, name);
 }
 
@@ -119,7 +120,21 @@ Value function_import(Emitter *emitter, Signature signature) {
     return function ? function : declare(emitter, signature.name, signature);
 }
 
+Value function_find(Emitter *emitter, const char *name) {
+    return LLVMGetNamedFunction(emitter->module, prefixed(emitter, name));
+}
+
+/* All variants export the same, so only the first one's functions are noted. */
+static Signature withhold(Emitter *emitter, Signature signature) {
+    if (emitter->target == emitter->options->target)
+        APPEND(emitter->context, emitter->withheld, emitter->withheld_count, signature);
+    signature.runs_anywhere |= signature.is_entry;
+    signature.is_entry = signature.exported = false;
+    return signature;
+}
+
 Value function_begin(Emitter *emitter, Signature signature) {
+    if (emitter->variant && (signature.is_entry || signature.exported)) signature = withhold(emitter, signature);
     Value function = declare(emitter, prefixed(emitter, signature.name), signature);
     if (signature.is_entry)
         stamp_reserve(emitter, function);

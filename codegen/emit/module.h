@@ -10,6 +10,14 @@
 typedef LLVMValueRef Value;
 
 typedef struct {
+    const char *name;       /* follows the prefix and an underscore */
+    const char *parameters; /* a letter each: p for a pointer, i for an int, x for an index */
+    bool returns_int, exported;
+    bool runs_anywhere; /* uses none of the target's extensions, so it can run before the CPU has been asked for them */
+    bool is_entry;      /* the header declares it: it is exported, runs anywhere, and has a stamp (stamp.h) */
+} Signature;
+
+typedef struct {
     Context *context;
     const Target *target;
     const CodegenOptions *options;
@@ -20,23 +28,20 @@ typedef struct {
     Value function; /* being built */
     struct LLVMOpaqueTargetMachine *machine;
     struct Weights *weights;
-    Value ask_cpu; /* see cpu_check.c */
+    /* In a module with several variants (dispatch.h): the name of the one being built, which goes into the names of its
+     * functions and data; and the functions that each would export if it were alone. */
+    const char *variant;
+    Signature *withheld;
+    int withheld_count;
 } Emitter;
 
 /* The context owns LLVM's handles. */
 Emitter *module_create(Context *context, const CodegenOptions *options);
 
-typedef struct {
-    const char *name;       /* follows the prefix and an underscore */
-    const char *parameters; /* a letter each: p for a pointer, i for an int, x for an index */
-    bool returns_int, exported;
-    bool runs_anywhere; /* uses none of the target's extensions, so it can run before the CPU has been asked for them */
-    bool is_entry;      /* the header declares it: it is exported, runs anywhere, and has a stamp (stamp.h) */
-} Signature;
-
 /* Adds a function, which is never inlined, and moves the builder into it. */
 Value function_begin(Emitter *emitter, Signature signature);
 Value function_import(Emitter *emitter, Signature signature); /* from elsewhere, so its name has no prefix */
+Value function_find(Emitter *emitter, const char *name);      /* NULL unless it has been begun */
 Value function_parameter(Emitter *emitter, int index);
 void function_return(Emitter *emitter, Value result); /* NULL for none */
 Value function_call(Emitter *emitter, Value function, const Value *arguments, int count);
@@ -47,8 +52,8 @@ void function_call_pointer(Emitter *emitter, Value pointer, const Value *argumen
 /* Small read-only data, which counts as code. */
 Value module_table(Emitter *emitter, const char *name, Bytes contents, int alignment);
 
-/* The address of a writable variable, which is made at the first call with its name. An object has at most two: what
- * it knows of the CPU, and oneDNN's state. */
+/* The address of a writable variable, which is made at the first call with its name. Each variant has its own, for
+ * such things as what it knows of the CPU. */
 Value module_variable(Emitter *emitter, const char *name, Value initial);
 
 /* The address of the weights. `fill` is called once, on zeroed memory: for an object, that is their place in the

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "codegen/emit/cpu_check.h"
+#include "codegen/emit/dispatch.h"
 #include "codegen/emitters/dnnl.h"
 #include "codegen/emitters/emitters.h"
 #include "codegen/emitters/steps.h"
@@ -199,11 +200,11 @@ static void emit_reset(const Entry *entry) {
     finish_entry(entry, true, (Value[]){bases, v_null(emitter), v_null(emitter)}, status, lengths);
 }
 
-bool emit_program(Context *context, const Plan *plan, const CodegenOptions *options, Compiled *compiled) {
+static void emit_variant(Emitter *emitter, const Plan *plan, Value weights) {
+    const CodegenOptions *options = emitter->options;
     const ScheduledProgram *scheduled = plan->scheduled;
-    Entry entry = {module_create(context, options), .lengths = scheduled->source->lowered->lengths};
-    if (scheduled->weights.bytes)
-        entry.weights = module_weights(entry.emitter, scheduled->weights.bytes, write_weights, &scheduled->weights);
+    Entry entry = {emitter, .lengths = scheduled->source->lowered->lengths, .weights = weights};
+    dispatch_enter_variant(emitter, scheduled->target);
     entry.table = emit_call_table(entry.emitter, plan);
     entry.steps = emit_steps(&entry.table);
     emit_run(&entry, "run", FORM_PLAIN);
@@ -211,5 +212,14 @@ bool emit_program(Context *context, const Plan *plan, const CodegenOptions *opti
     if (options->generic_entry) emit_run(&entry, "call", FORM_GENERIC);
     if (plan->state_bytes) emit_reset(&entry);
     if (options->offload) emit_dnnl_lifecycle(entry.emitter, scheduled, entry.weights);
-    return module_finish(entry.emitter, compiled);
+}
+
+bool emit_program(Context *context, const CodegenOptions *options, Compiled *compiled) {
+    Emitter *emitter = module_create(context, options);
+    Value weights = NULL;
+    if (compiled->weight_bytes)
+        weights = module_weights(emitter, compiled->weight_bytes, write_weights, compiled->packed_weights);
+    for (int i = 0; i < compiled->variant_count; i++) emit_variant(emitter, compiled->variants[i].plan, weights);
+    emit_dispatch(emitter);
+    return module_finish(emitter, compiled);
 }

@@ -1,8 +1,11 @@
 /* facts.c - copy the facts of a plan into the plain lists of codegen.h. */
 #include "codegen/plan/facts.h"
 
-void gather_facts(Context *context, const Plan *plan, Compiled *compiled) {
+#include "support/integer.h"
+
+static void describe_plan(Context *context, const Plan *plan, Compiled *compiled) {
     const PackedWeights *weights = &plan->scheduled->weights;
+    compiled->plan = plan;
     compiled->workspace_bytes = plan->workspace_bytes;
     compiled->busiest_step = plan->busiest_call;
     compiled->state_bytes = plan->state_bytes;
@@ -30,6 +33,24 @@ void gather_facts(Context *context, const Plan *plan, Compiled *compiled) {
                              buffer->offset,  buffer_bytes(buffer)};
         APPEND(context, compiled->weights, compiled->weight_count, facts);
     }
+}
+
+Compiled *gather_facts(Context *context, const Plan *const *plans, int count) {
+    Compiled *variants = NEW_ARRAY(context, Compiled, count);
+    for (int i = 0; i < count; i++) describe_plan(context, plans[i], &variants[i]);
+    Compiled *whole = arena_copy(context, variants, sizeof *variants);
+    whole->variants = variants;
+    whole->variant_count = count;
+    for (int i = 1; i < count; i++)
+        whole->workspace_bytes = maximum(whole->workspace_bytes, variants[i].workspace_bytes);
+
+    /* Each variant's weights include those of the variants before it. */
+    const Compiled *last = &variants[count - 1];
+    whole->weight_bytes = last->weight_bytes;
+    whole->weights = last->weights;
+    whole->weight_count = last->weight_count;
+    whole->packed_weights = last->packed_weights;
+    return whole;
 }
 
 void rewrite_weights(const Compiled *compiled, int number, uint8_t *weights) {

@@ -4,7 +4,7 @@
 
 #include "codegen/plan/plan.h"
 
-/* Sets all that is known before there is code, except for io_bytes. */
-void gather_facts(Context *context, const Plan *plan, Compiled *compiled);
+/* Takes a plan for each variant. Gives all that is known before there is code, except for io_bytes. */
+Compiled *gather_facts(Context *context, const Plan *const *plans, int count);
 
 #endif

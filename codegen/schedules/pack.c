@@ -249,8 +249,20 @@ static void pack_expression(Packer *packer, const Node *reader, Expression *expr
     }
 }
 
+/* A variant adds its weights to those of the variants before it, and shares any that it packs in the same way. */
+static void keep_stored(Packer *packer, const PackedWeights *stored) {
+    Context *context = packer->scheduler->context;
+    for (const Packing *packing = stored->packings; packing != stored->packings + stored->packing_count; packing++) {
+        Text key = packing_key(context, packing, packing->buffer->dtype);
+        name_table_enter(&packer->known, key.data, key.size)->value = (void *)packing->buffer;
+        APPEND(context, packer->packings, packer->packing_count, *packing);
+    }
+    packer->bytes = stored->bytes;
+}
+
 void pack_weights(Scheduler *scheduler) {
     Packer packer = {scheduler, .known = {.context = scheduler->context}, .tables = {.context = scheduler->context}};
+    if (scheduler->options->stored_weights) keep_stored(&packer, scheduler->options->stored_weights);
     for (int i = 0; i < scheduler->kernel_count; i++)
         if (has_constant_weights(&scheduler->kernels[i].kernel))
             APPEND(scheduler->context, packer.products, packer.product_count, scheduler->kernels[i]);

@@ -26,7 +26,7 @@ typedef struct {
     PanelFormat format;
 } Packing;
 
-typedef struct {
+typedef struct PackedWeights {
     const Packing *packings; /* in the order of their offsets */
     int packing_count;
     int64_t bytes;

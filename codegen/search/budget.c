@@ -8,36 +8,55 @@
 #include "codegen/search/shortfall.h"
 #include "codegen/search/thrift.h"
 
-static Compiled *emit_plan(Context *context, const Plan *plan, int64_t io_bytes, const CodegenOptions *options) {
-    if (options->verify && !(scheduled_verify(context, plan->scheduled) && plan_verify(context, plan))) return NULL;
-    Compiled *compiled = NEW(context, Compiled);
-    compiled->plan = plan;
+static Compiled *emit_plans(Context *context, const Plan *const *plans, int count, int64_t io_bytes,
+                            const CodegenOptions *options) {
+    for (int i = 0; options->verify && i < count; i++)
+        if (!scheduled_verify(context, plans[i]->scheduled) || !plan_verify(context, plans[i])) return NULL;
+    Compiled *compiled = gather_facts(context, plans, count);
     compiled->io_bytes = io_bytes;
-    gather_facts(context, plan, compiled);
-    return emit_program(context, plan, options, compiled) ? compiled : NULL;
+    return emit_program(context, options, compiled) ? compiled : NULL;
+}
+
+/* Starts the search for the variant that follows the one with this plan; NULL if there is none. */
+static ThriftSearch *search_fallback(Context *context, const Plan *better, const CodegenOptions *options) {
+    if (!better->scheduled->target->fallback) return NULL;
+    CodegenOptions *own = arena_copy(context, options, sizeof *options);
+    own->target = better->scheduled->target->fallback;
+    own->stored_weights = &better->scheduled->weights;
+    return thrift_search_start(context, default_plan(context, better->scheduled->source, own), own);
 }
 
 /* A plan whose stack takes it over the budget is made again with room for that stack. If no plan fits, the result is
- * the smallest, so that the error can name a budget that would hold. */
+ * the smallest, so that the error can name a budget that would hold. `fastest` is for the best variant. */
 static Compiled *emit_within_ram(Context *context, const Plan *fastest, int64_t io_bytes,
                                  const CodegenOptions *options) {
-    if (!options->max_ram) return emit_plan(context, fastest, io_bytes, options);
-    ThriftSearch *search = thrift_search_start(context, fastest, options);
+    ThriftSearch *first = thrift_search_start(context, fastest, options);
     for (int64_t stack_bytes = 0;;) {
-        const Plan *plan = thrift_search_within(search, options->max_ram - io_bytes - stack_bytes);
-        Compiled *compiled = emit_plan(context, plan ? plan : thrift_search_smallest(search), io_bytes, options);
-        if (!compiled || !plan || ram_bytes(compiled) <= options->max_ram) return compiled;
+        int64_t room = options->max_ram ? options->max_ram - io_bytes - stack_bytes : INT64_MAX;
+        const Plan **plans = NULL;
+        int count = 0;
+        for (ThriftSearch *search = first; search; search = search_fallback(context, plans[count - 1], options)) {
+            const Plan *plan = thrift_search_within(search, room);
+            APPEND(context, plans, count, plan ? plan : thrift_search_smallest(search));
+        }
+        Compiled *compiled = emit_plans(context, plans, count, io_bytes, options);
+        if (!compiled || !options->max_ram || compiled->workspace_bytes > room ||
+            ram_bytes(compiled) <= options->max_ram)
+            return compiled;
         stack_bytes = compiled->stack_bytes;
     }
 }
 
 /* The least that any kernel saves by Winograd's form, of those that save more than `floor` cycles; 0 if none does. */
-static int64_t next_saving(const ScheduledProgram *program, int64_t floor) {
+static int64_t next_saving(const Compiled *compiled, int64_t floor) {
     int64_t least = 0;
-    for (int i = 0; i < program->kernel_count; i++) {
-        const Schedule *schedule = &program->kernels[i].schedule;
-        int64_t saving = schedule->method == METHOD_WINOGRAD ? schedule->winograd.saving : 0;
-        if (saving > floor && (!least || saving < least)) least = saving;
+    for (int variant = 0; variant < compiled->variant_count; variant++) {
+        const ScheduledProgram *program = compiled->variants[variant].plan->scheduled;
+        for (int i = 0; i < program->kernel_count; i++) {
+            const Schedule *schedule = &program->kernels[i].schedule;
+            int64_t saving = schedule->method == METHOD_WINOGRAD ? schedule->winograd.saving : 0;
+            if (saving > floor && (!least || saving < least)) least = saving;
+        }
     }
     return least;
 }
@@ -53,7 +72,7 @@ static Compiled *emit_within_flash(Context *context, Compiled *too_large, const 
     const ScheduledProgram *program = too_large->plan->scheduled;
     int64_t *savings = NULL;
     int count = 0;
-    for (int64_t saving = next_saving(program, 0); saving; saving = next_saving(program, saving))
+    for (int64_t saving = next_saving(too_large, 0); saving; saving = next_saving(too_large, saving))
         APPEND(context, savings, count, saving);
     Compiled *best = too_large;
     for (int low = 0, high = count; low < high;) {

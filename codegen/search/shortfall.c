@@ -40,10 +40,12 @@ static bool check_ram(Context *context, const Compiled *compiled, int64_t limit)
     diagnose_note(context, WHOLE_MODEL,
                   "that is %" PRId64 " of workspace, %" PRId64 " of stack and %" PRId64 " of inputs and outputs",
                   compiled->workspace_bytes, compiled->stack_bytes, compiled->io_bytes);
-    int step = compiled->busiest_step, count = 0;
+    const Compiled *largest = compiled->variants;
+    while (largest->workspace_bytes < compiled->workspace_bytes) largest++;
+    int step = largest->busiest_step, count = 0;
     User *users = NULL;
-    for (int i = 0; i < compiled->buffer_count; i++) {
-        const BufferFacts *buffer = &compiled->buffers[i];
+    for (int i = 0; i < largest->buffer_count; i++) {
+        const BufferFacts *buffer = &largest->buffers[i];
         if (buffer->first_step > step || buffer->last_step < step) continue;
         APPEND(context, users, count,
                (User){buffer->node, arena_format(context, "the %s", buffer->role), buffer->bytes, i});

@@ -3,4 +3,5 @@ sources += files(
   'multiply_add.c',
   'target.c',
   'target_names.c',
+  'variants.c',
 )

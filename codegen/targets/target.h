@@ -7,7 +7,7 @@
 
 typedef enum { ARCHITECTURE_X86_64, ARCHITECTURE_AARCH64, ARCHITECTURE_THUMB, ARCHITECTURE_RISCV } Architecture;
 
-typedef struct {
+typedef struct Target {
     const char *triple, *cpu, *features; /* as LLVM takes them */
     const char *abi;                     /* RISC-V's, such as ilp32f; else NULL */
     const char *description;             /* for people */
@@ -19,6 +19,8 @@ typedef struct {
         const char *cpu, *features;
     } baseline;
     uint64_t extensions; /* a bit for each row in extensions.c that the code may use */
+    /* NULL, or the object has code for this too, which runs on a CPU that lacks those extensions; see variants.h. */
+    const struct Target *fallback;
 
     /* Code marks the targets of indirect branches and checks return addresses (CET, BTI and PAC). */
     bool guards_branches;

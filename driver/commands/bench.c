@@ -91,7 +91,7 @@ static const char *operator_name(const Node *node) {
 }
 
 static void group_steps(const Build *build, Timing *timing) {
-    const Compiled *compiled = build->compiled;
+    const Compiled *compiled = timing->runner->variant;
     NameTable by_id = {.context = build->context};
     timing->kernels = NEW_ARRAY(build->context, Kernel, compiled->step_count);
     timing->kernel_of_step = NEW_ARRAY(build->context, int, compiled->step_count);
@@ -133,7 +133,7 @@ static double gflops(const Timing *timing, int64_t macs, double ms) {
 static Bytes print_json(const Build *build, const Timing *timing) {
     Context *context = build->context;
     cJSON *root = json_document(context);
-    json_add_text(context, root, "target", build->codegen.target->description);
+    json_add_text(context, root, "target", timing->runner->target->description);
     json_add_text(context, root, "precision", build_precision_name(build));
     json_add_integer(root, "threads", build->codegen.threads ? build->codegen.threads : 1);
     json_add_integer(root, "calls", timing->calls);
@@ -175,7 +175,7 @@ static Bytes print_table(const Build *build, const Timing *timing) {
                 timing->median_ms);
     if (!timing->lengths.count)
         text_format(&text, ", %.1f GFLOP/s", gflops(timing, build->compiled->macs, timing->least_ms));
-    text_format(&text, ": %s, %s, %d thread%s\n", build->codegen.target->description, build_precision_name(build),
+    text_format(&text, ": %s, %s, %d thread%s\n", timing->runner->target->description, build_precision_name(build),
                 build->codegen.threads ? build->codegen.threads : 1, build->codegen.threads > 1 ? "s" : "");
     return text_bytes(&text);
 }

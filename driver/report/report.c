@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "codegen/targets/variants.h"
 #include "driver/accuracy.h"
 #include "driver/report/errors.h"
 #include "driver/template.h"
@@ -219,7 +220,7 @@ static void add_settings(const Build *build, cJSON *root) {
     json_add_text(context, root, "model", path_base_name(context->source.path));
     json_add_text(context, root, "precision", build_precision_name(build));
     cJSON *machine = cJSON_AddObjectToObject(root, "target");
-    json_add_text(context, machine, "description", target->description);
+    json_add_text(context, machine, "description", variants_description(context, target));
     json_add_text(context, machine, "triple", target->triple);
     json_add_text(context, machine, "cpu", target->cpu);
     json_add_text(context, machine, "features", target->features);
@@ -256,8 +257,8 @@ Bytes report_html(const Build *build) {
 Bytes report_summary(const Build *build) {
     const Compiled *compiled = build->compiled;
     Text text = {.context = build->context};
-    text_format(&text, "%s: %s, %s, ", build->codegen.prefix, build->codegen.target->description,
-                build_precision_name(build));
+    text_format(&text, "%s: %s, %s, ", build->codegen.prefix,
+                variants_description(build->context, build->codegen.target), build_precision_name(build));
     if (build->options->weight_bits) text_format(&text, "%d-bit weights, ", build->options->weight_bits);
     if (build->tuning) text_format(&text, "%s, ", tuning_text(build->context, build->tuning));
     if (build->tuning && build->tuning->widened_calls) text_format(&text, "%d widened, ", build->tuning->widened_calls);
