@@ -235,7 +235,7 @@ static void describe_thumb(Choice *choice, Target *target) {
     target->rounds = target->has_fpu && has(choice, "fp-armv8d16sp");
     target->fused_multiply_add = target->has_fpu && has(choice, "vfp4d16sp");
     target->converts_float16 = target->has_fpu && has(choice, "fp16");
-    target->masks_memory = target->interleaves_float16 = target->has_helium;
+    target->masks_memory = target->interleaves_float16 = target->flushes_vectors = target->has_helium;
     target->guards_branches = strstr(target->triple, "v8.1m") && has(choice, "pacbti");
     bool hard = choice->float_abi == FLOAT_HARD || (!choice->float_abi && !choice->triple_given && target->has_fpu);
     choice->system = hard ? "none-eabihf" : "none-eabi";
@@ -280,6 +280,7 @@ static void describe(Choice *choice, bool reproducible) {
     target->triple = arena_format(choice->context, "%s-%s", choice->set->name, choice->system);
     target->architecture = choice->set->architecture;
     target->bare_metal = is_bare(choice->system);
+    target->system = target->bare_metal ? SYSTEM_NONE : strstr(choice->system, "linux") ? SYSTEM_LINUX : SYSTEM_BSD;
     target->pointer_bytes = choice->set->pointer_bytes;
     target->address_space = INT64_C(1) << (target->pointer_bytes == 4 ? 31 : 47); /* indices are signed */
     target->pipes = cpu->pipes;

@@ -5,14 +5,26 @@
 
 #include "ir/type.h"
 
-typedef enum { ARCHITECTURE_X86_64, ARCHITECTURE_AARCH64, ARCHITECTURE_THUMB, ARCHITECTURE_RISCV } Architecture;
+typedef enum {
+    ARCHITECTURE_X86_64,
+    ARCHITECTURE_AARCH64,
+    ARCHITECTURE_THUMB,
+    ARCHITECTURE_RISCV,
+    ARCHITECTURE_ARM, /* every 32-bit Arm but Cortex-M; its optional vector unit is NEON */
+    ARCHITECTURE_WASM,
+    ARCHITECTURE_COUNT
+} Architecture;
+
+/* What runs the program, which decides the format of the object and how its functions are called. */
+typedef enum { SYSTEM_NONE, SYSTEM_LINUX, SYSTEM_BSD, SYSTEM_APPLE, SYSTEM_WINDOWS, SYSTEM_WASM } System;
 
 typedef struct Target {
     const char *triple, *cpu, *features; /* as LLVM takes them */
     const char *abi;                     /* RISC-V's, such as ilp32f; else NULL */
     const char *description;             /* for people */
     Architecture architecture;
-    bool bare_metal;
+    System system;
+    bool bare_metal; /* the system is SYSTEM_NONE */
 
     /* With an operating system, LLVM builds on what every such machine has, and `cpu` only tunes the code. */
     struct {
@@ -43,6 +55,7 @@ typedef struct Target {
     int64_t level1_bytes, level2_bytes; /* of one core's data caches; 0 if it has none */
 
     bool has_fpu, has_helium;
+    bool flushes_vectors;    /* takes a subnormal in a vector for zero, as Helium and 32-bit Arm's NEON do */
     bool fused_multiply_add; /* exists and is no slower than a multiply and an add */
     bool converts_float16, interleaves_float16;
     bool rounds;          /* has floor, ceiling and truncation */
