@@ -1,35 +1,51 @@
 """The ways to run a model that the host benchmark times. Each prepares a call that returns the first output."""
 
+import copy
 import ctypes
+import functools
 import json
 import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import networks
 import numpy as np
 import onnxruntime
 import torch
+from ai_edge_litert.interpreter import Interpreter
 from boards import Words, execute
 from linked import aligned_bytes, pointer
-from onnx import ValueInfoProto, load
+from onnx import helper, load
 from onnxruntime import quantization
 from torch.jit._freeze import freeze  # torch.jit itself no longer exports these two
 from torch.jit._trace import trace
 
 STUB = Path(__file__).resolve().parent.parent / "runtime_stub"
 CALIBRATION_SAMPLES = 8
+VOCABULARY = 30000
+Feed = dict[str, np.ndarray]
 Call = Callable[[], np.ndarray]
 
 
 class Calibration(quantization.CalibrationDataReader):
-    def __init__(self, name: str, samples: np.ndarray) -> None:
-        self.feeds = ({name: sample} for sample in samples)
+    def __init__(self, feeds: list[Feed]) -> None:
+        self.feeds = iter(feeds)
 
-    def get_next(self) -> dict[str, np.ndarray] | None:
+    def get_next(self) -> Feed | None:
         return next(self.feeds, None)
+
+
+def draw(name: str, shape: list[int], dtype: np.dtype, seed: int) -> np.ndarray:
+    """Normal floats, any bytes, tokens, or a mask that hides nothing. Every batch starts with the same sample."""
+    random = np.random.default_rng(seed)
+    if dtype.kind == "f":
+        return random.standard_normal(shape, dtype=np.float32)
+    if "mask" in name:
+        return np.ones(shape, dtype)
+    return random.integers(0, VOCABULARY, shape).astype(dtype)
 
 
 @dataclass
@@ -40,31 +56,42 @@ class Model:
     scratch: Path
     macs: int = 0  # of one sample; known once ampc has compiled it
 
-    def onnx(self, batch: int) -> Path:
+    @property
+    def is_tflite(self) -> bool:
+        return self.name.lower().endswith(".tflite")
+
+    def file(self, batch: int) -> Path:
+        if self.is_tflite:
+            return self.folder / self.name
         path = self.folder / (f"{self.name}.onnx" if batch == 1 else f"{self.name}.batch{batch}.onnx")
         if not path.exists():
             networks.export(self.name, batch, path)
         return path
 
-    def sample(self, shape: list[int]) -> np.ndarray:
-        """Every batch starts with the same sample."""
-        return np.random.default_rng(0).standard_normal(shape, dtype=np.float32)
+    @functools.cached_property
+    def ports(self) -> list[tuple[str, list[int], np.dtype]]:
+        """The name, shape and type of each input, at batch 1."""
+        if self.is_tflite:
+            details = Interpreter(str(self.file(1))).get_input_details()
+            return [(port["name"], list(port["shape"]), np.dtype(port["dtype"])) for port in details]
+        types = {port.name: port.type.tensor_type for port in load(self.file(1)).graph.input}
+        return [(name, [size.dim_value or 1 for size in kind.shape.dim], helper.tensor_dtype_to_np_dtype(kind.elem_type))
+                for name, kind in types.items()]
 
-    def calibration_samples(self) -> np.ndarray:
+    def feed(self, batch: int, seed: int = 0) -> Feed:
+        return {name: draw(name, [batch * shape[0], *shape[1:]], dtype, seed) for name, shape, dtype in self.ports}
+
+    def calibration_feeds(self) -> list[Feed]:
         """They are not the sample that errors are measured on."""
-        shape = [extent.dim_value or 1 for extent in self.port().type.tensor_type.shape.dim]
-        return np.random.default_rng(1).standard_normal([CALIBRATION_SAMPLES, *shape], dtype=np.float32)
-
-    def port(self) -> ValueInfoProto:
-        return load(self.onnx(1)).graph.input[0]
+        return [self.feed(1, seed=1 + number) for number in range(CALIBRATION_SAMPLES)]
 
     def quantized(self) -> Path:
         """By ONNX Runtime's static quantizer, in the types that are fastest on x86-64 with VNNI."""
         path = self.folder / f"{self.name}.int8.onnx"
         if not path.exists():
             prepared = self.scratch / "prepared.onnx"
-            quantization.quant_pre_process(self.onnx(1), prepared, skip_symbolic_shape=True)
-            calibration = Calibration(self.port().name, self.calibration_samples())
+            quantization.quant_pre_process(self.file(1), prepared, skip_symbolic_shape=True)
+            calibration = Calibration(self.calibration_feeds())
             nodes = load(prepared).graph.node
             # DenseNet's batch norms follow no convolution. OpenVINO 2026 crashes if they, or the concatenations before
             # them, are quantized.
@@ -75,7 +102,7 @@ class Model:
         return path
 
     def in_precision(self, precision: str, batch: int) -> Path:
-        return self.quantized() if precision == "int8" else self.onnx(batch)
+        return self.quantized() if precision == "int8" else self.file(batch)
 
 
 @dataclass(frozen=True)
@@ -90,10 +117,12 @@ class Ampc:
     def link(self, model: Model, stem: str) -> ctypes.CDLL:
         flags = ["--precision", self.precision, "--threads", str(self.threads), *self.flags.split()]
         if self.precision == "int8":
-            np.save(model.scratch / f"{stem}.npy", model.calibration_samples())
-            flags += ["--input", f"{stem}.npy"]
+            feeds = model.calibration_feeds()
+            stacks: dict[str, Any] = {name: np.stack([feed[name] for feed in feeds]) for name in feeds[0]}
+            np.savez(model.scratch / f"{stem}.npz", **stacks)
+            flags += ["--input", f"{stem}.npz"]
         outputs = ["-o", f"{stem}.o", "--name", "net", "--report", f"{stem}.json"]
-        execute([model.ampc, model.onnx(self.batch), *flags, *outputs], model.scratch)
+        execute([model.ampc, model.file(self.batch), *flags, *outputs], model.scratch)
         glue: Words = [STUB / "ampc_dnnl.c", "-ldnnl"] if "dnnl" in self.flags else []
         execute(["cc", "-O2", "-shared", "-fPIC", "-pthread", f"{stem}.o", STUB / "ampc_pool.c", *glue,
                  "-o", f"{stem}.so"], model.scratch)
@@ -109,7 +138,9 @@ class Ampc:
         if "dnnl" in self.flags and library.net_init():
             raise RuntimeError("oneDNN refused the model")
         outputs = [np.zeros(port["shape"], port["dtype"]) for port in report["outputs"]]
-        buffers = [model.sample(report["inputs"][0]["shape"]), *outputs, aligned_bytes(report["workspace_bytes"])]
+        inputs = zip(model.feed(self.batch).values(), report["inputs"], strict=True)
+        buffers = [*(array.astype(port["dtype"]) for array, port in inputs), *outputs,
+                   aligned_bytes(report["workspace_bytes"])]
         arguments = [pointer(buffer) for buffer in buffers]
         function = library.net_run
         if self.threads > 1:
@@ -140,11 +171,11 @@ class OnnxRuntime:
         options.log_severity_level = 3
         path = model.in_precision(self.precision, self.batch)
         session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        port = session.get_inputs()[0]
-        sample = model.sample([extent if isinstance(extent, int) else 1 for extent in port.shape])
-        outputs = session.run(None, {port.name: sample})
+        feed = model.feed(self.batch)
+        outputs = session.run(None, feed)
         binding = session.io_binding()
-        binding.bind_cpu_input(port.name, sample)
+        for name, array in feed.items():
+            binding.bind_cpu_input(name, array)
         for result, output in zip(session.get_outputs(), outputs, strict=True):
             binding.bind_ortvalue_output(result.name, onnxruntime.OrtValue.ortvalue_from_numpy(output))
 
@@ -157,9 +188,9 @@ class OnnxRuntime:
 
 @dataclass(frozen=True)
 class OpenVino:
-    """Tuned for latency. What the file leaves in floats stays float32, where OpenVINO might choose bfloat16."""
+    """Tuned for latency. What an int8 file leaves in floats stays float32, where OpenVINO might choose bfloat16."""
 
-    precision: str = "int8"
+    precision: str
     threads: int = 1
     batch: int = 1
 
@@ -167,11 +198,12 @@ class OpenVino:
         sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # so that it reports its use to nobody
         import openvino  # noqa: PLC0415
 
-        settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": self.threads,
-                    "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+        settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": self.threads, "ENABLE_CPU_PINNING": False,
+                    "INFERENCE_PRECISION_HINT": "bf16" if self.precision == "bf16" else "f32"}
         compiled = openvino.Core().compile_model(model.in_precision(self.precision, self.batch), "CPU", settings)
         request = compiled.create_infer_request()
-        request.get_input_tensor().data[...] = model.sample(list(compiled.input().shape))
+        for name, array in model.feed(self.batch).items():
+            request.get_tensor(name).data[...] = array
 
         def call() -> np.ndarray:
             request.infer(share_outputs=True)
@@ -182,27 +214,51 @@ class OpenVino:
 
 @dataclass(frozen=True)
 class PyTorch:
-    """On oneDNN in bfloat16: channels last, traced and frozen. It has only torchvision's networks."""
+    """On oneDNN: channels last, traced and frozen. It has only the networks of networks.py."""
 
-    precision: str = "bf16"
+    precision: str
     threads: int = 1
     batch: int = 1
 
     def prepare(self, model: Model) -> Call | None:
         if not networks.is_known(model.name):
             return None
-        sample = torch.from_numpy(model.sample(list(networks.images(model.name, self.batch).shape)))
-        sample = sample.to(torch.bfloat16, memory_format=torch.channels_last)
-        network = networks.build(model.name).to(torch.bfloat16, memory_format=torch.channels_last)
-        networks.build.cache_clear()  # that changed it in place
+        dtype = torch.bfloat16 if self.precision == "bf16" else torch.float32
+        tensors = map(torch.from_numpy, model.feed(self.batch).values())
+        inputs = tuple(x.to(dtype, memory_format=torch.channels_last) if x.is_floating_point() else x for x in tensors)
+        network = copy.deepcopy(networks.build(model.name)).to(dtype, memory_format=torch.channels_last)
         with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-            frozen = freeze(trace(network, sample, check_trace=False))
+            frozen = freeze(trace(network, inputs, check_trace=False))
 
         def call() -> np.ndarray:
+            torch.set_num_threads(self.threads)
             with torch.no_grad():
-                return frozen(sample).float().numpy()
+                return frozen(*inputs).float().numpy()
 
         return call
 
 
-Contender = Ampc | OnnxRuntime | OpenVino | PyTorch
+@dataclass(frozen=True)
+class LiteRt:
+    """The interpreter with its XNNPACK delegate. It runs a TensorFlow Lite file in the types that the file has."""
+
+    precision: str = "fp32"
+    threads: int = 1
+    batch: int = 1
+
+    def prepare(self, model: Model) -> Call:
+        interpreter = Interpreter(str(model.file(self.batch)), num_threads=self.threads)
+        interpreter.allocate_tensors()
+        inputs = list(zip(interpreter.get_input_details(), model.feed(self.batch).values(), strict=True))
+        output = interpreter.get_output_details()[0]["index"]
+
+        def call() -> np.ndarray:
+            for port, array in inputs:  # a run may use their memory for other things
+                interpreter.set_tensor(port["index"], array)
+            interpreter.invoke()
+            return np.asarray(interpreter.get_tensor(output))
+
+        return call
+
+
+Contender = Ampc | OnnxRuntime | OpenVino | PyTorch | LiteRt

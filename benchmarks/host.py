@@ -1,13 +1,15 @@
 #!/usr/bin/env python3
-"""Time ampc beside ONNX Runtime, OpenVINO and PyTorch on this machine, in turns, and print how they compare.
+"""Time ampc beside ONNX Runtime, OpenVINO, PyTorch and LiteRT on this machine, in turns, and print how they compare.
 
-    benchmarks/host.py models                             seven of torchvision's networks
+    benchmarks/host.py models                             the eleven networks of networks.py
     benchmarks/host.py models resnet50 --study threads
-    benchmarks/host.py models ic kws --study float32      any NAME.onnx in the folder, with one float32 input
+    benchmarks/host.py models ic kws --study float32      any NAME.onnx in the folder
+    benchmarks/host.py models ic.tflite --study tflite    a TensorFlow Lite file in the folder
 
-A network that the folder lacks is exported there from torchvision. Needs the packages of requirements.txt.
+A network that the folder lacks is exported there. Needs the packages of requirements.txt.
 
-The benchmark fails if an output of ampc's is further from ONNX Runtime's in float32 than its precision allows.
+The benchmark fails if an output of ampc's is further from ONNX Runtime's in float32, or from LiteRT's, than its
+precision allows.
 """
 
 import argparse
@@ -27,63 +29,76 @@ os.environ["OMP_NUM_THREADS"] = "1"  # read when PyTorch and oneDNN load
 import networks
 import numpy as np
 from boards import execute
-from contenders import Ampc, Call, Contender, Model, OnnxRuntime, OpenVino, PyTorch
+from contenders import Ampc, Call, Contender, LiteRt, Model, OnnxRuntime, OpenVino, PyTorch
 
 HERE = Path(__file__).resolve().parent
 DIRECT_HASWELL = "--cpu haswell --convolution direct"
 
 CONTENDERS: dict[str, Contender] = {
-    "ORT": OnnxRuntime(),
-    "PyTorch": PyTorch(),
-    "fp32": Ampc("fp32"),
-    "bf16": Ampc("bf16"),
     "fp32 avx2": Ampc("fp32", DIRECT_HASWELL),
     "bf16 avx2": Ampc("bf16", DIRECT_HASWELL),
     "fp16 avx2": Ampc("fp16", DIRECT_HASWELL),
-    "fp32 x2": Ampc("fp32", threads=2),
-    "bf16 x2": Ampc("bf16", threads=2),
-    "ORT x2": OnnxRuntime(threads=2),
-    "fp32 b8": Ampc("fp32", batch=8),
-    "bf16 b8": Ampc("bf16", batch=8),
     "fp32 dnnl": Ampc("fp32", "--offload dnnl"),
     "bf16 dnnl": Ampc("bf16", "--offload dnnl"),
-    "int8": Ampc("int8"),
-    "ORT int8": OnnxRuntime("int8"),
-    "OpenVINO int8": OpenVino(),
+    "LiteRT": LiteRt(),
 }
 
-# This stands for whichever of the peers is faster on each network. ampc's int8 may have no more error than that one.
-FASTER_INT8, INT8_PEERS = "faster peer", ("ORT int8", "OpenVINO int8")
+# Each of these names stands for whichever of its contenders is the fastest on a network. ONNX Runtime has no bfloat16
+# kernels for x86-64.
+FASTEST: dict[str, list[str]] = {}
+PEERS: dict[str, dict[str, type[OnnxRuntime | OpenVino | PyTorch]]] = {
+    "fp32": {"ORT": OnnxRuntime, "OpenVINO": OpenVino, "PyTorch": PyTorch},
+    "bf16": {"OpenVINO": OpenVino, "PyTorch": PyTorch},
+    "int8": {"ORT": OnnxRuntime, "OpenVINO": OpenVino},
+}
+for suffix, (threads, batch) in {"": (1, 1), " x2": (2, 1), " b8": (1, 8)}.items():
+    for precision, runtimes in PEERS.items():
+        peers = {f"{title} {precision}{suffix}": kind(precision, threads, batch) for title, kind in runtimes.items()}
+        CONTENDERS |= {precision + suffix: Ampc(precision, threads=threads, batch=batch), **peers}
+        FASTEST[f"best {precision}{suffix}"] = list(peers)
+
+
+def against_peers(suffix: str) -> list[tuple[str, str]]:
+    """Where the CPU has no bfloat16 instructions the peers are faster in float32, so that is compared too."""
+    return [(f"{own}{suffix}", f"best {peer}{suffix}") for own, peer in (("fp32", "fp32"), ("bf16", "bf16"),
+                                                                         ("bf16", "fp32"))]
+
 
 # Each pair is a contender and the one whose speed it is divided by.
 STUDIES = {
-    "peers": [("fp32", "ORT"), ("bf16", "ORT"), ("bf16", "PyTorch")],
-    "float32": [("fp32", "ORT")],
+    "peers": against_peers(""),
+    "threads": against_peers(" x2"),
+    "batch": against_peers(" b8"),
+    "float32": [("fp32", "best fp32")],
+    "int8": [("int8", "best int8")],
+    "tflite": [("fp32", "LiteRT")],
+    "scaling": [("fp32 x2", "fp32"), ("bf16 x2", "bf16"), ("fp32 b8", "fp32"), ("bf16 b8", "bf16")],
     "widening": [("bf16 avx2", "fp32 avx2"), ("fp16 avx2", "fp32 avx2")],
-    "threads": [("fp32 x2", "fp32"), ("bf16 x2", "bf16"), ("ORT x2", "ORT")],
-    "batch": [("fp32 b8", "fp32"), ("bf16 b8", "bf16")],
     "dnnl": [("fp32 dnnl", "fp32"), ("bf16 dnnl", "bf16")],
-    "int8": [("int8", "ORT int8"), ("int8", "OpenVINO int8"), ("int8", FASTER_INT8)],
 }
 TURN_SECONDS = 0.1
+LONG_SECONDS = 1  # beside a call this long, filling the caches takes no time
+HOPELESS = 3  # times as slow
 
 # The greatest relative L2 error, by precision. An untrained network can magnify rounding far beyond these, so for one
-# of torchvision's the bound is at least this multiple of the error that PyTorch makes on it in bfloat16.
+# of torchvision's the bound is at least this multiple of the error that PyTorch makes on it in bfloat16. ampc's int8
+# may have no more error than the fastest peer's.
 ERROR_BOUNDS = {"fp32": (1e-4, 2e-3), "fp16": (0.01, 0.5), "bf16": (0.05, 2.0)}
+QUANTIZED_FILE_BOUND = 0.05  # XNNPACK does not round as TensorFlow Lite's reference kernels do
 
 
 @dataclass
 class Result:
     seconds: float  # for one sample
-    error: float  # relative L2, against ONNX Runtime in float32
+    error: float  # relative L2, against ONNX Runtime in float32, or LiteRT
     bound: float  # on that error
     flops: float
 
 
 def least_time(call: Callable[[], object], repeats: int = 1, clock: Callable[[], float] = time.perf_counter) -> float:
-    """One turn. It has two timings at least, so that one of them finds its own data in the caches."""
+    """One turn. Unless it is long it has two timings, so that one of them finds its own data in the caches."""
     times: list[float] = []
-    while len(times) < 2 or sum(times[:2]) * len(times) < 2 * TURN_SECONDS:
+    while sum(times) < LONG_SECONDS and (len(times) < 2 or sum(times[:2]) * len(times) < 2 * TURN_SECONDS):
         start = clock()
         for _ in range(repeats):
             call()
@@ -109,21 +124,29 @@ def first_sample(call: Call, like: np.ndarray) -> np.ndarray:
 
 def measure_errors(model: Model, calls: dict[str, Call]) -> tuple[dict[str, float], float]:
     """Returns each contender's error, and PyTorch's in bfloat16, which is 0 for a model that it does not have."""
-    expected = OnnxRuntime().prepare(model)().astype(np.float64).ravel()
+    expected = (LiteRt() if model.is_tflite else OnnxRuntime()).prepare(model)().astype(np.float64).ravel()
 
     def error_of(call: Call) -> float:
         return float(np.linalg.norm(first_sample(call, expected) - expected) / np.linalg.norm(expected))
 
     has_floats = any(CONTENDERS[name].precision != "int8" for name in calls)
-    peer = calls.get("PyTorch") or (PyTorch().prepare(model) if has_floats else None)
+    peer = calls.get("PyTorch bf16") or (PyTorch("bf16").prepare(model) if has_floats else None)
     return {name: error_of(call) for name, call in calls.items()}, error_of(peer) if peer else 0
 
 
-def error_bound(contender: Contender, peer_error: float) -> float:
+def error_bound(model: Model, contender: Contender, peer_error: float) -> float:
     if not isinstance(contender, Ampc) or contender.precision == "int8":
         return math.inf
+    if model.is_tflite and model.ports[0][2].kind != "f":
+        return QUANTIZED_FILE_BOUND
     least, multiple = ERROR_BOUNDS[contender.precision]
     return max(least, multiple * peer_error)
+
+
+def is_outrun(name: str, least: dict[str, float]) -> bool:
+    """Whether a peer is so far behind another that more turns would only take time."""
+    rivals = [least[rival] for peers in FASTEST.values() if name in peers for rival in peers if rival in least]
+    return least[name] < math.inf and least[name] > HOPELESS * min(rivals, default=math.inf)
 
 
 def measure(model: Model, names: list[str], rounds: int) -> dict[str, Result]:
@@ -135,12 +158,15 @@ def measure(model: Model, names: list[str], rounds: int) -> dict[str, Result]:
     clock = time.process_time if all(CONTENDERS[name].threads == 1 for name in names) else time.perf_counter
     for _ in range(rounds):
         for name, call in calls.items():
-            least[name] = min(least[name], least_time(call, samples // CONTENDERS[name].batch, clock) / samples)
-    results = {name: Result(least[name], errors[name], error_bound(CONTENDERS[name], peer_error),
+            if not is_outrun(name, least):
+                least[name] = min(least[name], least_time(call, samples // CONTENDERS[name].batch, clock) / samples)
+    results = {name: Result(least[name], errors[name], error_bound(model, CONTENDERS[name], peer_error),
                             2 * model.macs / least[name]) for name in calls}
+    for title, peers in FASTEST.items():
+        if timed := [results[name] for name in peers if name in results]:
+            results[title] = min(timed, key=lambda result: result.seconds)
     if "int8" in results:
-        results[FASTER_INT8] = min((results[name] for name in INT8_PEERS), key=lambda result: result.seconds)
-        results["int8"].bound = results[FASTER_INT8].error
+        results["int8"].bound = results["best int8"].error
     return results
 
 
@@ -185,8 +211,11 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=8, help="turns for each contender; 8 by default")
     options = parser.parse_args()
     for name in options.models:
-        if not (options.folder / f"{name}.onnx").exists() and not networks.is_known(name):
-            parser.error(f"{options.folder} has no {name}.onnx, and torchvision has no such network")
+        is_tflite = name.lower().endswith(".tflite")
+        if is_tflite != (options.study == ["tflite"]):
+            parser.error("TensorFlow Lite files go with --study tflite, and with no other")
+        if not (options.folder / (name if is_tflite else f"{name}.onnx")).exists() and not networks.is_known(name):
+            parser.error(f"{options.folder} has no file for {name}, and torchvision has no such network")
     return options
 
 
@@ -194,7 +223,7 @@ def main() -> int:
     options = parse_options()
     options.folder.mkdir(parents=True, exist_ok=True)
     pairs = list(dict.fromkeys(pair for study in options.study or ["peers"] for pair in STUDIES[study]))
-    names = [name for name in CONTENDERS if any(name in pair for pair in pairs)]
+    names = list(dict.fromkeys(name for pair in pairs for title in pair for name in FASTEST.get(title, [title])))
     results = {}
     with tempfile.TemporaryDirectory() as scratch:
         peaks = measure_peaks(Path(scratch))
