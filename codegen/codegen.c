@@ -1,6 +1,7 @@
 /* codegen.c - the back end's stages in order: kernels, schedules, plan, code.
  * Each makes a new form of the program from the one before, which it leaves as it was. If the result misses a budget,
  * the search in search/ calls the later stages again with other choices. */
+#include "codegen/emitters/peak.h"
 #include "codegen/kernels/print.h"
 #include "codegen/kernels/verify.h"
 #include "codegen/search/budget.h"
@@ -31,6 +32,10 @@ Compiled *generate_code(Context *context, const Graph *graph, const CodegenOptio
 
     const Plan *plan = default_plan(context, kernels, options);
     return emit_within_budgets(context, plan, interface_bytes(graph) + plan->state_bytes, options);
+}
+
+Compiled *generate_peak_loop(Context *context, const Target *target, int instruction) {
+    return emit_peak_loop(context, target, instruction);
 }
 
 Bytes list_kernels(Context *context, const Compiled *compiled) {

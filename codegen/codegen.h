@@ -57,6 +57,12 @@ typedef struct {
     const Node *node;        /* the operator that does most of its work */
     int64_t macs;
     bool winograd;
+
+    /* Of one run, so of one turn of any loop: the multiply-adds that its method needs, and the bytes that it touches.
+     */
+    int64_t products, activation_bytes, weight_bytes;
+    int instruction; /* the row of multiply_adds that makes those products */
+    int workers;
 } StepFacts;
 
 /* One tenant of the workspace, from its first step to its last. */
@@ -102,6 +108,12 @@ static inline int64_t flash_bytes(const Compiled *compiled) {
 
 /* Takes the graph after the rewrite. NULL after a diagnostic, as when a budget cannot be met. */
 Compiled *generate_code(Context *context, const Graph *graph, const CodegenOptions *options);
+
+/* An object with one function, `void peak_loop(void *memory, intptr_t count)`, which may change the first few kilobytes
+ * of that memory. Given a row of multiply_adds, it makes `count` times Compiled.macs products as fast as they can be
+ * made. Given PEAK_OF_READING it reads `count` bytes, a whole number of kilobytes. NULL after a diagnostic. */
+enum { PEAK_OF_READING = -1 };
+Compiled *generate_peak_loop(Context *context, const Target *target, int instruction);
 
 /* Text for people: what is computed; and how, when and where. */
 Bytes list_kernels(Context *context, const Compiled *compiled);

@@ -22,6 +22,7 @@ driver_sources = files(
   'commands/command.c',
   'commands/compare.c',
   'commands/compile.c',
+  'commands/peaks.c',
   'commands/run.c',
   'commands/tune.c',
   'depfile.c',

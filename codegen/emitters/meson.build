@@ -11,6 +11,7 @@ sources += files(
   'port_copy.c',
   'rank.c',
   'patches.c',
+  'peak.c',
   'reduce.c',
   'round_source.c',
   'stage.c',

@@ -3,6 +3,45 @@
 
 #include "support/integer.h"
 
+static int64_t bytes_reached(const Argument *argument) {
+    const Access *access = &argument->term->access;
+    const Type *space = &argument->expression->space;
+    int64_t bytes = dtypes[access->buffer->dtype].bytes;
+    for (int axis = 0; axis < space->rank; axis++)
+        if (access->strides[axis]) bytes *= space->shape[axis];
+    return minimum(bytes, buffer_bytes(access->buffer));
+}
+
+static bool repeats_a_load(const ScheduledKernel *scheduled, const Argument *argument) {
+    for (const Argument *earlier = scheduled->arguments; earlier != argument; earlier++)
+        if (earlier->term && earlier->use == argument->use && earlier->term->kind == argument->term->kind &&
+            earlier->term->access.offset == argument->term->access.offset)
+            return true;
+    return false;
+}
+
+/* Winograd's form is credited only with the products that it makes. `share` is the step's, of its kernel's units. */
+static void count_work(const Target *target, const ScheduledKernel *scheduled, double share, StepFacts *facts) {
+    const Kernel *kernel = &scheduled->kernel;
+    const Schedule *schedule = &scheduled->schedule;
+    int64_t products = kernel_macs(kernel);
+    if (schedule->method == METHOD_WINOGRAD)
+        products = winograd_tile_count(kernel) * WINOGRAD_PLANES * kernel_channels(kernel) * kernel_columns(kernel);
+    facts->products = (int64_t)(share * (double)products);
+    facts->workers = (int)maximum(schedule->workers, 1);
+    if (schedule->method == METHOD_CONTRACT)
+        facts->instruction = (int)schedule->contract.multiplication.instruction;
+    else if (kernel_weights(kernel))
+        facts->instruction = (int)plain_multiplication(target, kernel).instruction;
+    for (int slot = 0; slot < scheduled->argument_count; slot++) {
+        const Argument *argument = &scheduled->arguments[slot];
+        if (!argument->term || repeats_a_load(scheduled, argument)) continue;
+        int64_t *bytes =
+            argument->use->buffer->kind == BUFFER_WEIGHTS ? &facts->weight_bytes : &facts->activation_bytes;
+        *bytes += (int64_t)(share * (double)bytes_reached(argument));
+    }
+}
+
 static void describe_plan(Context *context, const Plan *plan, Compiled *compiled) {
     const PackedWeights *weights = &plan->scheduled->weights;
     compiled->plan = plan;
@@ -19,6 +58,7 @@ static void describe_plan(Context *context, const Plan *plan, Compiled *compiled
         StepFacts facts = {scheduled_summary(context, scheduled), scheduled->kernel.node,
                            (int64_t)(share * (double)kernel_repeated_macs(&scheduled->kernel, call->region)),
                            scheduled->schedule.method == METHOD_WINOGRAD};
+        count_work(plan->scheduled->target, scheduled, share, &facts);
         APPEND(context, compiled->steps, compiled->step_count, facts);
     }
     for (int i = 0; i < plan->tenant_count; i++) {

@@ -4,9 +4,10 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
+#include "codegen/targets/multiply_add.h"
 #include "driver/commands/command.h"
+#include "driver/commands/peaks.h"
 #include "driver/made_up.h"
 #include "driver/runner.h"
 #include "ir/operator.h"
@@ -22,6 +23,7 @@ typedef struct {
     int steps;
     int64_t macs;
     double least_ms, latest_ms;
+    Limits limits; /* of all its runs in one call */
 } Kernel;
 
 typedef struct {
@@ -34,13 +36,8 @@ typedef struct {
     Kernel *kernels;
     int kernel_count;
     int *kernel_of_step;
+    const Limits *limits; /* by step; NULL where the work of a step is not known */
 } Timing;
-
-static double now_ms(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec * 1e3 + (double)time.tv_nsec / 1e6;
-}
 
 static int compare_times(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
@@ -110,13 +107,19 @@ static void time_step(void *opaque_timing, void (*task)(void *, int), void *argu
     Timing *timing = opaque_timing;
     double start = now_ms();
     ampc_pool_for(timing->runner->pool, task, argument, count);
-    timing->kernels[timing->kernel_of_step[((const intptr_t *)argument)[JOB_STEP_NUMBER]]].latest_ms +=
-        now_ms() - start;
+    double spent = now_ms() - start;
+    intptr_t step = ((const intptr_t *)argument)[JOB_STEP_NUMBER];
+    Kernel *kernel = &timing->kernels[timing->kernel_of_step[step]];
+    kernel->latest_ms += spent;
+    if (!timing->limits) return;
+    kernel->limits.arithmetic_ms += timing->limits[step].arithmetic_ms;
+    kernel->limits.memory_ms += timing->limits[step].memory_ms;
 }
 
 static void time_kernels(Timing *timing) {
     for (int call = 0; call <= timing->calls / 2; call++) {
         restore_state(timing);
+        for (int i = 0; i < timing->kernel_count; i++) timing->kernels[i].limits = (Limits){0};
         timing->runner->entry(timing->runner->pointers, time_step, timing);
         for (Kernel *kernel = timing->kernels; kernel < timing->kernels + timing->kernel_count; kernel++) {
             kernel->least_ms = fmin(kernel->least_ms, kernel->latest_ms);
@@ -130,6 +133,27 @@ static double gflops(const Timing *timing, int64_t macs, double ms) {
     return ms > 0 && !timing->lengths.count ? 2e-6 * (double)macs / ms : 0;
 }
 
+/* The least time that the machine's peaks allow it; 0 if that is not known. */
+static double limit_ms(const Kernel *kernel) {
+    return fmax(kernel->limits.arithmetic_ms, kernel->limits.memory_ms);
+}
+
+static double share_of_peak(const Kernel *kernel) {
+    return limit_ms(kernel) > 0 && kernel->least_ms > 0 ? limit_ms(kernel) / kernel->least_ms : 0;
+}
+
+static const char *limit_name(const Kernel *kernel) {
+    if (share_of_peak(kernel) == 0) return NULL;
+    bool waits = kernel->limits.memory_ms > kernel->limits.arithmetic_ms;
+    return waits ? "memory" : multiply_adds[kernel->largest->instruction].name;
+}
+
+static double whole_share_of_peak(const Timing *timing) {
+    double total_ms = 0;
+    for (int i = 0; i < timing->kernel_count; i++) total_ms += limit_ms(&timing->kernels[i]);
+    return total_ms > 0 ? total_ms / timing->least_ms : 0;
+}
+
 static Bytes print_json(const Build *build, const Timing *timing) {
     Context *context = build->context;
     cJSON *root = json_document(context);
@@ -141,6 +165,7 @@ static Bytes print_json(const Build *build, const Timing *timing) {
     cJSON_AddNumberToObject(root, "median_ms", timing->median_ms);
     json_add_integer(root, "macs", build->compiled->macs);
     cJSON_AddNumberToObject(root, "gflops", gflops(timing, build->compiled->macs, timing->least_ms));
+    cJSON_AddNumberToObject(root, "share_of_peak", whole_share_of_peak(timing));
     cJSON *kernels = cJSON_AddArrayToObject(root, "kernels");
     for (const Kernel *kernel = timing->kernels; kernel < timing->kernels + timing->kernel_count; kernel++) {
         const Node *node = kernel->largest->node;
@@ -153,6 +178,8 @@ static Bytes print_json(const Build *build, const Timing *timing) {
         json_add_integer(row, "macs", kernel->macs);
         cJSON_AddNumberToObject(row, "least_ms", kernel->least_ms);
         cJSON_AddNumberToObject(row, "gflops", gflops(timing, kernel->macs, kernel->least_ms));
+        cJSON_AddNumberToObject(row, "share_of_peak", share_of_peak(kernel));
+        json_add_text(context, row, "limit", limit_name(kernel));
     }
     return json_print(context, root);
 }
@@ -162,19 +189,22 @@ static Bytes print_table(const Build *build, const Timing *timing) {
     Text text = {.context = context};
     double total_ms = 0;
     for (int i = 0; i < timing->kernel_count; i++) total_ms += timing->kernels[i].least_ms;
-    text_format(&text, "%10s %6s %8s  %-32s %s\n", "ms", "share", "GFLOP/s", "operator", "kernel");
+    text_format(&text, "%10s %6s %8s  %-17s  %-32s %s\n", "ms", "share", "GFLOP/s", "peak", "operator", "kernel");
     for (const Kernel *kernel = timing->kernels; kernel < timing->kernels + timing->kernel_count; kernel++) {
         const Node *node = kernel->largest->node;
         double speed = gflops(timing, kernel->macs, kernel->least_ms);
         const char *rate = speed > 0 ? arena_format(context, "%.1f", speed) : "";
         const char *name = arena_format(context, "%s %s", operator_id(node), operator_name(node));
-        text_format(&text, "%10.4f %5.1f%% %8s  %-32s %s\n", kernel->least_ms, 100 * kernel->least_ms / total_ms, rate,
-                    printable(context, name), kernel->largest->description);
+        const char *limit = limit_name(kernel);
+        const char *peak = limit ? arena_format(context, "%3.0f%% %s", 100 * share_of_peak(kernel), limit) : "";
+        text_format(&text, "%10.4f %5.1f%% %8s  %-17s  %-32s %s\n", kernel->least_ms, 100 * kernel->least_ms / total_ms,
+                    rate, peak, printable(context, name), kernel->largest->description);
     }
     text_format(&text, "\n%.4g ms a call (least of %d; median %.4g)", timing->least_ms, timing->calls,
                 timing->median_ms);
     if (!timing->lengths.count)
         text_format(&text, ", %.1f GFLOP/s", gflops(timing, build->compiled->macs, timing->least_ms));
+    if (timing->limits) text_format(&text, ", %.0f%% of peak", 100 * whole_share_of_peak(timing));
     text_format(&text, ": %s, %s, %d thread%s\n", timing->runner->target->description, build_precision_name(build),
                 build->codegen.threads ? build->codegen.threads : 1, build->codegen.threads > 1 ? "s" : "");
     return text_bytes(&text);
@@ -190,6 +220,10 @@ static bool perform(Build *build, Bytes *output) {
     if (!timing.runner || !run_samples(build, samples, &timing)) return false;
     time_calls(context, &timing, options->repeats);
     group_steps(build, &timing);
+    /* Work is counted at the bounds of any lengths, and imitated or offloaded kernels do not use our instructions. */
+    const Target *target = timing.runner->target;
+    bool has_limits = !timing.lengths.count && !target->imitates && !build->codegen.offload;
+    if (has_limits && !(timing.limits = measure_limits(context, target, timing.runner->variant))) return false;
     time_kernels(&timing);
     *output = options->json ? print_json(build, &timing) : print_table(build, &timing);
     return true;

@@ -96,6 +96,16 @@ class Run(CommandTest):
     def test_code_for_another_machine_is_not_run(self):
         self.assert_refused(["bench", "net.ir", "--cpu", "cortex-m4"], "cannot run", "cortex-m4")
 
+    def test_bench_names_what_limits_each_kernel(self):
+        self.write("limits.ir", "def @main(%x: Tensor[(256, 256), float32], %y: Tensor[(65536), float32]) {\n"
+                   "  (nn.dense(%x, %x), nn.relu(%y))\n}\n")
+        words = ["bench", "limits.ir", "--precision=fp32", "--repeats=3"]
+        timing = json.loads(self.ampc(*words, "--json").stdout)
+        self.assertEqual({kernel["op"]: kernel["limit"] for kernel in timing["kernels"]},
+                         {"nn.dense": "multiply-add", "nn.relu": "memory"})
+        self.assertTrue(all(part["share_of_peak"] > 0 for part in [timing, *timing["kernels"]]))
+        self.assertNotIn("of peak", self.ampc(*words, "--imitate=cortex-m4").stdout)
+
     def test_bench_accounts_for_all_the_work(self):
         timing = json.loads(self.ampc("bench", *DIGITS, "--json", "--repeats", "5", "--threads", "2").stdout)
         self.assertEqual((timing["version"], timing["calls"]), (1, 5))
