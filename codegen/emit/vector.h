@@ -23,7 +23,7 @@ Value v_index_minimum(Emitter *emitter, Value a, Value b);
 Value v_index_maximum(Emitter *emitter, Value a, Value b);
 Value v_index_equal(Emitter *emitter, Value a, Value b);
 Value v_index_less(Emitter *emitter, Value a, Value b);
-Value v_hidden(Emitter *emitter, Value x); /* any scalar integer, with its origin hidden from LLVM */
+Value v_hidden(Emitter *emitter, Value x); /* any scalar integer or pointer, with its origin hidden from LLVM */
 Value v_select(Emitter *emitter, Value condition, Value a, Value b);
 
 /* Pointers move by elements of `dtype`, and may leave their object on the way. */

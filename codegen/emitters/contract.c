@@ -125,14 +125,14 @@ static void emit_rows(const Block *block, Panel panel, Value pixel, int64_t rows
     }
 }
 
-static Tile describe_tile(const Block *block, int64_t columns) {
+static Tile describe_tile(const Block *block, int64_t columns, int64_t stored_columns) {
     const Kernel *kernel = block->frame->kernel;
     const Access *weights = &kernel_weights_load(kernel)->access;
     int lanes = block->frame->emitter->target->lanes, vectors = (int)divide_up(columns, lanes);
     const Multiplication *multiplication = &block->schedule->multiplication;
     bool packed = weights->buffer->kind == BUFFER_WEIGHTS || block->schedule->repacked;
     Tile tile = {.vectors = vectors,
-                 .columns = packed ? vectors * lanes : columns,
+                 .columns = packed ? stored_columns : columns,
                  .source_dtype = block->inputs->buffer->dtype,
                  .weight_dtype = weights->buffer->dtype,
                  .sum_dtype = kernel->window.dtype,
@@ -178,7 +178,8 @@ static void prefetch_next_panel(const Block *block, Panel *panel) {
     bool is_narrow = size == 1 && block->schedule->cold; /* bytes are used up so fast that small layers wait too */
     if (tile->streams || !(is_large || is_narrow) || (bytes > MOST_PREFETCHED && !tile->multiplication.storage.bits))
         return;
-    Value next = v_offset(emitter, panel->weights, weights->buffer->dtype, elements);
+    Value next = v_offset(emitter, panel->weights, weights->buffer->dtype, tile->columns * weights->strides[1]);
+    next = to_slice(emitter, tile, next, weights->buffer->dtype, weights->strides[1]);
     tile->prefetches[tile->prefetch_count++] = (Prefetch){v_variable(emitter, next), bytes};
 }
 
@@ -218,13 +219,16 @@ static void emit_line_by_line(const Block *block, const Panel *panel, int64_t li
     }
 }
 
-static void emit_panel(const Block *block, Value first_column, int64_t columns) {
+/* Runs every tile of the block over so many columns. They start `slice` columns into their panel, unless it is NULL. */
+static void emit_slice(const Block *block, Value first_column, int64_t stored_columns, Value slice, int64_t columns) {
     Emitter *emitter = block->frame->emitter;
     const Kernel *kernel = block->frame->kernel;
     const Access *weights = &kernel_weights_load(kernel)->access;
-    Panel panel = {describe_tile(block, columns), columns};
+    Panel panel = {describe_tile(block, columns, stored_columns), columns};
+    panel.tile.slice = slice;
     panel.weights = v_advance(emitter, block->weights, weights->buffer->dtype,
                               v_index_affine(emitter, first_column, weights->strides[1], 0));
+    if (slice) first_column = v_index_add(emitter, first_column, slice);
     panel.result = cursor_move(block->result, channel_axis(kernel), first_column);
     prefetch_next_panel(block, &panel);
 
@@ -244,10 +248,28 @@ static void emit_panel(const Block *block, Value first_column, int64_t columns) 
     if (!one_tail) emit_tail(block, &panel, block->last_pixels, false);
 }
 
+static CommonPanels panels_in_memory(const Block *block) {
+    PanelShape shape = schedule_panels(block->frame->schedule);
+    return stored_panels(&shape, block->frame->emitter->target->lanes);
+}
+
+static void emit_panel(const Block *block, Value first_column, int64_t columns) {
+    Emitter *emitter = block->frame->emitter;
+    int64_t stored = round_up(columns, panels_in_memory(block).lanes);
+    int64_t width = block->schedule->vectors * emitter->target->lanes, rest = columns % width;
+    if (columns <= width) {
+        emit_slice(block, first_column, stored, NULL, columns);
+        return;
+    }
+    EMIT_RANGE (emitter, slice, v_index(emitter, 0), v_index(emitter, columns - rest), width)
+        emit_slice(block, first_column, stored, slice.index, width);
+    if (rest) emit_slice(block, first_column, stored, v_index(emitter, columns - rest), rest);
+}
+
 static void emit_panels(const Block *block, Value part) {
     Emitter *emitter = block->frame->emitter;
     const ContractSchedule *schedule = block->schedule;
-    int64_t columns = kernel_columns(block->frame->kernel), width = schedule->vectors * emitter->target->lanes;
+    int64_t columns = kernel_columns(block->frame->kernel), width = panels_in_memory(block).columns;
     int64_t panels = divide_up(columns, width), whole = columns / width;
     Value needed = frame_size(block->frame, &block->frame->kernel->result.space, channel_axis(block->frame->kernel));
     needed = v_index_divide(emitter, v_index_affine(emitter, needed, 1, width - 1), width);

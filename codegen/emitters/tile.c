@@ -128,9 +128,15 @@ void emit_tile(Emitter *emitter, const Tile *tile, const Value *rows, Value weig
     family_of(tile)->give_sums(&registers, sums);
 }
 
+Value to_slice(Emitter *emitter, const Tile *tile, Value pointer, Dtype dtype, int64_t elements) {
+    return tile->slice ? v_advance(emitter, pointer, dtype, v_index_affine(emitter, tile->slice, elements, 0))
+                       : pointer;
+}
+
 static Value load_header(Emitter *emitter, const Tile *tile, Value panel, int vector) {
     int lanes = emitter->target->lanes;
     Value place = v_offset(emitter, panel, tile->sum_dtype, (int64_t)vector * lanes);
+    place = to_slice(emitter, tile, place, tile->sum_dtype, 1);
     return v_load(emitter, place, tile->sum_dtype, 1, (Lanes){lanes, lanes});
 }
 
@@ -143,7 +149,10 @@ void emit_whole_tile(Emitter *emitter, const Tile *tile, const Value *rows, Valu
                           : v_constant(emitter, tile->sum_dtype, (Scalar){0}, emitter->target->lanes);
         for (int row = 0; row < tile->rows; row++) sums[vector][row] = first;
     }
-    emit_tile(emitter, tile, rows, v_offset(emitter, panel, tile->weight_dtype, header * tile->columns), sums);
+    Value weights = v_offset(emitter, panel, tile->weight_dtype, header * tile->columns);
+    if (!multiplication->storage.bits) /* a block has several parts, and finds the slice of each */
+        weights = to_slice(emitter, tile, weights, tile->weight_dtype, step_elements(multiplication));
+    emit_tile(emitter, tile, rows, weights, sums);
     for (int vector = 0; multiplication->nibbles && vector < tile->vectors; vector++) {
         Value bits = v_constant(emitter, tile->sum_dtype, (Scalar){.integer = NIBBLE_BITS}, emitter->target->lanes);
         for (int row = 0; row < tile->rows; row++)

@@ -20,6 +20,7 @@ enum { MAX_PREFETCHES = 2 };
 typedef struct {
     int rows, vectors;
     int64_t columns; /* that may be read: fewer than the lanes only where the weights were not packed */
+    Value slice;     /* NULL, or the first of those that the tile takes, if the panel is wider than it is */
     Dtype source_dtype, weight_dtype; /* as they lie in memory */
     Dtype sum_dtype;
     Multiplication multiplication;
@@ -44,6 +45,9 @@ int64_t tile_passes(const Tile *tile);
 
 /* One step's weights for a plain multiply-add, widened, into `vectors` values. */
 void tile_load_weights(Emitter *emitter, const Tile *tile, Value weights, Value *vectors);
+
+/* Moves a pointer from the panel's first column to the tile's, in something that has so many elements for each. */
+Value to_slice(Emitter *emitter, const Tile *tile, Value pointer, Dtype dtype, int64_t elements);
 
 /* sums += rows x weights, with the sums in registers throughout. */
 void emit_tile(Emitter *emitter, const Tile *tile, const Value *rows, Value weights, Sums sums);

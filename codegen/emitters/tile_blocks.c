@@ -17,7 +17,9 @@ static Value integer(const Block *block, int64_t value) {
     return v_constant(block->emitter, DTYPE_INT32, (Scalar){.integer = value}, block->lanes.width);
 }
 
+/* Of something that has an element for each column. */
 static Value load_vector(const Block *block, Value first, Dtype dtype, int64_t element) {
+    first = to_slice(block->emitter, block->tile, first, dtype, 1);
     return v_load(block->emitter, v_offset(block->emitter, first, dtype, element), dtype, 1, block->lanes);
 }
 

@@ -28,9 +28,19 @@ void tile_load_weights(Emitter *emitter, const Tile *tile, Value weights, Value 
     for (int vector = 0; vector < tile->vectors; vector++) load_plain(emitter, tile, weights, vector, vectors);
 }
 
-static void load_weights(Emitter *emitter, const Tile *tile, Value weights, int vector, Value *vectors) {
+/* A word has two channels of one column. */
+static Value load_half(Emitter *emitter, const Tile *tile, Value weights, int vector, int half) {
+    int lanes = emitter->target->lanes;
+    Value pair[2], place = v_offset(emitter, weights, tile->weight_dtype, (int64_t)vector * lanes * 2);
+    v_load_pair(emitter, place, tile->weight_dtype, lanes, pair);
+    return pair[half];
+}
+
+static void load_weights(Emitter *emitter, const Tile *tile, Value weights, int vector, int half, Value *vectors) {
     if (!multiplies_plainly(&tile->multiplication))
         vectors[vector] = load_for_dot(emitter, tile, weights, vector);
+    else if (tile->multiplication.split)
+        vectors[vector] = load_half(emitter, tile, weights, vector, half);
     else
         load_plain(emitter, tile, weights, vector, vectors);
 }
@@ -45,15 +55,15 @@ static Value load_input(Emitter *emitter, const Tile *tile, Value row) {
 }
 
 /* Weights are loaded as the first row comes to them, so a lone row needs registers for no more than two. */
-static void emit_step(const Registers *registers, const Operands *operands) {
+static void multiply(const Registers *registers, const Operands *operands, int half) {
     Emitter *emitter = registers->emitter;
     const Tile *tile = registers->tile;
     const MultiplyAdd *instruction = instruction_of(&tile->multiplication);
     Value weights[MAX_TILE_VECTORS];
     for (int row = 0; row < tile->rows; row++) {
-        Value input = load_input(emitter, tile, operands->rows[row]);
+        Value input = load_input(emitter, tile, v_offset(emitter, operands->rows[row], tile->source_dtype, half));
         for (int vector = 0; vector < tile->vectors; vector++) {
-            if (row == 0) load_weights(emitter, tile, operands->weights, vector, weights);
+            if (row == 0) load_weights(emitter, tile, operands->weights, vector, half, weights);
             Value sum = v_get(emitter, registers->sums[vector][row]);
             sum = multiply_add_is_plain(instruction) ? v_multiply_add(emitter, weights[vector], input, sum)
                                                      : v_dot(emitter, instruction, input, weights[vector], sum);
@@ -61,6 +71,15 @@ static void emit_step(const Registers *registers, const Operands *operands) {
             v_set(emitter, registers->sums[vector][row], sum);
         }
     }
+}
+
+/* For the second half of a step the weights are loaded again, since to keep them would take as many more registers. */
+static void emit_step(const Registers *registers, const Operands *operands) {
+    multiply(registers, operands, 0);
+    if (!registers->tile->multiplication.split) return;
+    Operands again = *operands;
+    if (registers->tile->rows > 1) again.weights = v_hidden(registers->emitter, operands->weights);
+    multiply(registers, &again, 1);
 }
 
 void take_vectors(Registers *registers, Sums sums, int rows) {

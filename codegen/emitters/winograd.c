@@ -26,6 +26,7 @@ typedef struct {
     Value inputs, sums, weights, halfway, zeros, scales;
     Value margins; /* for each tile: positive if it is trusted */
     Value first_tile, tiles;
+    int64_t stored_columns; /* of a packed panel, of which `columns` may be a slice */
 } Block;
 
 static Value factor(const Block *block, double value) {
@@ -273,7 +274,8 @@ static void transform_weight_vector(const Block *block, const Tile *format, Valu
     Value halfway[TAPS][SIDE], in[TAPS], out[SIDE], taps[MAX_TILE_VECTORS];
     for (int column = 0; column < TAPS; column++) {
         for (int row = 0; row < TAPS; row++) {
-            Value tap = v_offset(block->emitter, from, format->weight_dtype, (row * TAPS + column) * block->columns);
+            Value tap =
+                v_offset(block->emitter, from, format->weight_dtype, (row * TAPS + column) * block->stored_columns);
             tile_load_weights(block->emitter, format, tap, taps);
             in[row] = taps[vector];
         }
@@ -291,7 +293,7 @@ static void transform_weights(const Block *block, Value packed) {
     Emitter *emitter = block->emitter;
     Tile format = weight_format(block);
     EMIT_FOR (emitter, channel, block->chunk) {
-        Value elements = v_index_affine(emitter, channel.index, TAPS * TAPS * block->columns, 0);
+        Value elements = v_index_affine(emitter, channel.index, TAPS * TAPS * block->stored_columns, 0);
         Value from = v_advance(emitter, packed, format.weight_dtype, elements);
         Value to = at(block, block->weights, channel.index, block->columns);
         for (int vector = 0; vector < format.vectors; vector++)
@@ -351,7 +353,7 @@ static void multiply_chunk(const Block *block, Value panel, Value channel) {
     const Kernel *kernel = block->frame->kernel;
     const WinogradSchedule *schedule = &block->frame->schedule->winograd;
     Dtype dtype = kernel_weights_load(kernel)->access.buffer->dtype;
-    int64_t per_channel = TAPS * TAPS * block->columns;
+    int64_t per_channel = TAPS * TAPS * block->stored_columns;
     Value packed = v_advance(emitter, panel, dtype, v_index_affine(emitter, channel, per_channel, 0));
     Product product = {{.vectors = (int)schedule->vectors,
                         .columns = block->columns,
@@ -411,7 +413,7 @@ static void multiply_directly(const Block *block, const Value *pixels, Value wei
     tile.rows = WINOGRAD_OUTPUTS;
     tile.source_dtype = expression_root(&block->frame->kernel->window.source)->access.buffer->dtype;
     tile.unroll = 1;
-    tile_add_depth(&tile, (DepthAxis){block->chunk, 1, TAPS * TAPS * block->columns});
+    tile_add_depth(&tile, (DepthAxis){block->chunk, 1, TAPS * TAPS * block->stored_columns});
     Sums sums;
     for (int i = 0; i < tile.rows * tile.vectors; i++)
         sums[i % tile.vectors][i / tile.vectors] = load(block, stored, i * block->lanes.width);
@@ -435,7 +437,8 @@ static void sum_row_directly(const Block *block, Value tile, Value row, Value pa
             split_index(emitter, tap.index, (int64_t[]){TAPS, TAPS}, 2, place);
             locate_pixels(block, channels, origins, v_index_add(emitter, row, place[0]), place[1], WINOGRAD_OUTPUTS,
                           pixels);
-            Value elements = v_index_affine(emitter, v_index_add(emitter, first_tap, tap.index), block->columns, 0);
+            Value elements =
+                v_index_affine(emitter, v_index_add(emitter, first_tap, tap.index), block->stored_columns, 0);
             multiply_directly(block, pixels, v_advance(emitter, panel, dtype, elements), sums);
         }
     }
@@ -503,6 +506,8 @@ static Block describe_block(const Frame *frame) {
                    scratch.weight_plane,
                    kernel->window.rank - 2,
                    kernel->window.rank - 1};
+    PanelShape shape = schedule_panels(frame->schedule);
+    block.stored_columns = stored_panels(&shape, lanes).columns;
     block.inputs = v_offset(emitter, frame->pointers[0], DTYPE_FLOAT32, scratch.inputs);
     block.sums = v_offset(emitter, frame->pointers[0], DTYPE_FLOAT32, scratch.sums);
     block.weights = v_offset(emitter, frame->pointers[0], DTYPE_FLOAT32, scratch.weights);
@@ -511,6 +516,17 @@ static Block describe_block(const Frame *frame) {
     block.scales = v_offset(emitter, frame->pointers[0], DTYPE_FLOAT32, scratch.scales);
     block.margins = v_offset(emitter, frame->pointers[0], DTYPE_FLOAT32, scratch.margins);
     return block;
+}
+
+/* The first packed weight of a column. */
+static Value column_weights(const Block *block, Value column) {
+    Emitter *emitter = block->emitter;
+    const Kernel *kernel = block->frame->kernel;
+    Value slice = block->stored_columns == block->columns ? v_index(emitter, 0)
+                                                          : v_index_remainder(emitter, column, block->stored_columns);
+    Cursor weights = cursor_start(block->frame, &kernel->window.weights);
+    weights = cursor_move(weights, 1, v_index_subtract(emitter, column, slice));
+    return v_advance(emitter, *cursor_root(weights), kernel_weights_load(kernel)->access.buffer->dtype, slice);
 }
 
 void emit_winograd(const Frame *frame) {
@@ -536,7 +552,7 @@ void emit_winograd(const Frame *frame) {
                                 schedule->parts);
         EMIT_RANGE (emitter, panel, first, end, 1) {
             Value column = v_index_affine(emitter, panel.index, block.columns, 0);
-            Value weights = *cursor_root(cursor_move(cursor_start(frame, &kernel->window.weights), 1, column));
+            Value weights = column_weights(&block, column);
             EMIT_STRIPS (emitter, chunk, kernel_channels(kernel), block.chunk)
                 multiply_chunk(&block, weights, chunk.index);
             finish_panel(&block, column, weights);

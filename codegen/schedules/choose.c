@@ -120,6 +120,7 @@ Schedule choose_schedule(const Scheduler *scheduler, const ScheduledKernel *sche
     Conditions conditions = conditions_of(scheduler, scheduled);
     Schedule schedule = rules[scheduled->kernel.kind](&conditions, &scheduled->kernel);
     schedule.workers = schedule.units == 1 || schedule_carries(&schedule) ? 1 : conditions.workers;
+    if (conditions.panels) schedule.common = conditions.panels->common;
     schedule.scratch_bytes = round_up(schedule.scratch_bytes, scheduler->target->alignment);
     return schedule;
 }

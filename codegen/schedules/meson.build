@@ -2,6 +2,7 @@ sources += files(
   'arguments.c',
   'batch.c',
   'choose.c',
+  'common_panels.c',
   'join.c',
   'merge_axes.c',
   'multiplication.c',

@@ -150,6 +150,12 @@ bool rounds_source(const Multiplication *multiplication) {
     return multiplication->storage.bits && !multiplies_plainly(multiplication);
 }
 
+bool read_weights_alike(const Multiplication *a, const Multiplication *b) {
+    if (step_channels(a) != step_channels(b) || a->source_offset != b->source_offset) return false;
+    if (a->storage.bits && instruction_of(a)->depth != instruction_of(b)->depth) return false;
+    return a->instruction == b->instruction || !(multiplication_walks(a) || multiplication_walks(b));
+}
+
 double multiplication_speed(const Multiplication *multiplication) {
     return instruction_of(multiplication)->depth / instruction_of(multiplication)->cost;
 }

@@ -21,7 +21,9 @@ typedef struct {
 /* All zeros is the plain multiply-add of floats. */
 typedef struct {
     int64_t instruction; /* a row of multiply_adds */
-    int64_t split;       /* one load of weights serves two instructions, so a step of the sum has two */
+    /* One load of weights serves two instructions, so a step of the sum has two. A plain multiply-add can read bfloat16
+     * in this way, which is how a dot product has them packed. */
+    int64_t split;
     /* An instruction may want its 8-bit source unsigned where the model's is signed, or the reverse. Staging then adds
      * this to each input, and each sum starts from the constant that cancels it. */
     int64_t source_offset;
@@ -50,6 +52,9 @@ bool needs_repacking(const Target *target, const Kernel *kernel);
 const MultiplyAdd *instruction_of(const Multiplication *multiplication);
 bool multiplies_plainly(const Multiplication *multiplication);
 bool rounds_source(const Multiplication *multiplication); /* to int8, for weights in blocks */
+
+/* Whether a column's weights are packed in the same way for both. */
+bool read_weights_alike(const Multiplication *a, const Multiplication *b);
 
 /* How many times faster than a plain multiply-add of floats it gets through a long sum. */
 double multiplication_speed(const Multiplication *multiplication);

@@ -132,10 +132,15 @@ static Packing panels_of(const Scheduler *scheduler, const ScheduledKernel *sche
                        .scale = kernel->window.column_scale,
                        .blocks = term_blocks(kernel_weights_load(kernel))};
     if (shape.multiplication.patches) packing.tensor = taps_as_channels(scheduler->context, &packing.tensor);
+    if (scheduled->adopted) {
+        packing.format = *scheduled->adopted;
+        return packing;
+    }
     const Type *type = &packing.tensor.type;
     bool interleaves = dtype_is_narrow(constant->dtype) && target_interleaves(target, constant->dtype);
     /* oneDNN takes row-major weights, which are panels of one column. */
-    int64_t lanes = scheduled->schedule.method == METHOD_OFFLOAD ? 1 : target->lanes, vectors = shape.vectors;
+    CommonPanels stored = stored_panels(&shape, scheduled->schedule.method == METHOD_OFFLOAD ? 1 : target->lanes);
+    int64_t lanes = stored.lanes, vectors = stored.columns / lanes;
     int64_t last_vectors = divide_up(type->shape[1] % (vectors * lanes), lanes);
     packing.format = (PanelFormat){
         .panel_columns = vectors * lanes,

@@ -72,6 +72,7 @@ static void print_schedule(Text *text, const ScheduledKernel *scheduled) {
     if (scheduled->thrift) text_format(text, "; to save memory: %s", thrifts[scheduled->thrift]);
     text_format(text, "\n");
     if (details[schedule->method]) details[schedule->method](text, scheduled);
+    if (scheduled->adopted) text_format(text, "    panels: those of an earlier variant\n");
 }
 
 static void print_packing(const Listing *listing, const Packing *packing) {

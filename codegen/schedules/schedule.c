@@ -32,9 +32,14 @@ bool schedule_carries(const Schedule *schedule) {
 
 PanelShape schedule_panels(const Schedule *schedule) {
     if (schedule->method == METHOD_CONTRACT)
-        return (PanelShape){schedule->contract.vectors, schedule->contract.multiplication};
-    if (schedule->method == METHOD_WINOGRAD) return (PanelShape){schedule->winograd.vectors, .taps_innermost = true};
+        return (PanelShape){schedule->contract.vectors, schedule->contract.multiplication, .common = schedule->common};
+    if (schedule->method == METHOD_WINOGRAD)
+        return (PanelShape){schedule->winograd.vectors, .taps_innermost = true, .common = schedule->common};
     return (PanelShape){.vectors = 1};
+}
+
+CommonPanels stored_panels(const PanelShape *shape, int64_t lanes) {
+    return shape->common.columns ? shape->common : (CommonPanels){shape->vectors * lanes, lanes};
 }
 
 bool packs_pairs(const Kernel *kernel, PanelShape shape, int64_t vectors) {
@@ -42,6 +47,7 @@ bool packs_pairs(const Kernel *kernel, PanelShape shape, int64_t vectors) {
     bool packed = weights->kind == BUFFER_CONSTANT || weights->kind == BUFFER_WEIGHTS;
     bool aligned = shape.vectors % 2 == 0; /* after odd panels, the last could start inside a word */
     bool widened = multiplies_plainly(&shape.multiplication) && !shape.multiplication.storage.bits;
+    if (shape.common.columns || shape.multiplication.split) return false;
     return packed && aligned && dtype_is_narrow(weights->dtype) && widened && vectors % 2 == 0;
 }
 

@@ -65,6 +65,13 @@ typedef struct {
     int64_t layer; /* its number among the offloaded kernels */
 } OffloadSchedule;
 
+/* Variants of the code for several CPUs read one copy of the weights. Its panels have so many columns, in their own
+ * order, and the last is padded to a multiple of `lanes`. A narrower tile reads a slice of a panel. All zeros if the
+ * panels are the tile's own. */
+typedef struct {
+    int64_t columns, lanes;
+} CommonPanels;
+
 /* The work is cut into units, and the kernel's function runs any range of them. That one means serves threads, which
  * each take a range, and chains of layers, which advance a few units at a time. */
 typedef struct {
@@ -75,6 +82,7 @@ typedef struct {
      * `slab_rows`. From this the plan can tell which part of a tensor a range of units touches. */
     int64_t slab_units, slab_rows;
     int64_t scratch_bytes; /* for each worker */
+    CommonPanels common;
     union {
         ReduceSchedule reduce; /* METHOD_REDUCE and METHOD_SCAN */
         WindowSchedule window;
@@ -99,9 +107,13 @@ typedef struct {
     int64_t vectors; /* across a panel */
     Multiplication multiplication;
     bool taps_innermost; /* the sum goes channel by channel, as Winograd's does, and not tap by tap */
+    CommonPanels common;
 } PanelShape;
 
 PanelShape schedule_panels(const Schedule *schedule); /* of a window, a direct contraction or Winograd's form */
+
+/* How the panels lie in memory, whether they are common or the tile's own. */
+CommonPanels stored_panels(const PanelShape *shape, int64_t lanes);
 
 /* Whether a panel is packed for v_load_pair. It has `vectors`, which for the last may be fewer than the shape's. */
 bool packs_pairs(const Kernel *kernel, PanelShape shape, int64_t vectors);

@@ -11,6 +11,7 @@ static void (*const passes[])(Scheduler *) = {
     cheapen_rescalings,   /* fixed-point scales take the target's own form */
     choose_shared_panels, /* one packed format for weights that several kernels read */
     choose_schedules,     /* methods, units, tiles and blocks */
+    agree_with_variants,  /* one packed format for all the CPUs of a list, where that costs little */
     repack_operands,      /* adds the kernels that pack weights which are computed at run time */
     allot_scratch,        /* adds the buffers that kernels work in */
     pack_weights,         /* lays out the constants */

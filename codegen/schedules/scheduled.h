@@ -39,6 +39,7 @@ typedef struct {
     const Kernel *origin; /* the first stage's kernel that this one is, or was added for */
     Thrift thrift;
     const PanelShape *shared_panels; /* NULL unless other kernels read its weights too, and all agreed on this */
+    const PanelFormat *adopted;      /* NULL, or that in which a better variant has stored them */
     Schedule schedule;
     const Region *region; /* its origin's, or a repeat over the samples of a batch */
 

@@ -25,6 +25,7 @@ void merge_axes(Scheduler *scheduler);
 void cheapen_rescalings(Scheduler *scheduler);
 void choose_shared_panels(Scheduler *scheduler);
 void choose_schedules(Scheduler *scheduler);
+void agree_with_variants(Scheduler *scheduler);
 void repack_operands(Scheduler *scheduler);
 void allot_scratch(Scheduler *scheduler);
 void pack_weights(Scheduler *scheduler);

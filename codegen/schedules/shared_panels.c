@@ -2,36 +2,33 @@
  * Left to itself, each would pack them for its own register tile: a wide one for a single row, and a narrow one for
  * many. The shape is therefore chosen first, as the one that costs all its users the least together, and their
  * schedules are then searched with that shape fixed. */
+#include "codegen/schedules/shared_panels.h"
+
 #include <math.h>
 #include <string.h>
 
-#include "codegen/schedules/scheduler.h"
 #include "codegen/schedules/tiling.h"
 #include "support/text.h"
-
-/* One kernel that stands for so many like it. An unrolled loop has thousands, and a search for each would be slow. */
-typedef struct {
-    const ScheduledKernel *kernel;
-    int count;
-    double runs; /* of all of them together, in all the turns of their loops */
-} User;
-
-typedef struct {
-    User *users;
-    int user_count;
-    PanelShape shape; /* without vectors until it is chosen */
-} Matrix;
 
 static bool reads_constant_panels(const ScheduledKernel *scheduled) {
     return scheduled->kernel.kind == KERNEL_CONTRACT && scheduled->schedule.method != METHOD_OFFLOAD &&
            term_is_constant_load(kernel_weights_load(&scheduled->kernel));
 }
 
-static Matrix *matrix_of(NameTable *known, const Kernel *kernel) {
-    Packing packing = {.tensor = weights_in_order(known->context, kernel, false),
+Text matrix_key(Context *context, Packing packing, Dtype dtype) {
+    packing.format = (PanelFormat){0};
+    return packing_key(context, &packing, packing.blocks ? DTYPE_INT8 : dtype);
+}
+
+Text kernel_matrix_key(Context *context, const Kernel *kernel, bool taps_innermost) {
+    Packing packing = {.tensor = weights_in_order(context, kernel, taps_innermost),
                        .scale = kernel->window.column_scale,
                        .blocks = term_blocks(kernel_weights_load(kernel))};
-    Text key = packing_key(known->context, &packing, kernel_weights_load(kernel)->access.buffer->dtype);
+    return matrix_key(context, packing, kernel_weights_load(kernel)->access.buffer->dtype);
+}
+
+static Matrix *matrix_of(NameTable *known, const Kernel *kernel) {
+    Text key = kernel_matrix_key(known->context, kernel, false);
     NameEntry *entry = name_table_enter(known, key.data, key.size);
     if (!entry->value) entry->value = NEW(known->context, Matrix);
     return entry->value;
@@ -67,7 +64,7 @@ static bool choose_winograd(const Scheduler *scheduler, Matrix *matrix) {
     return margin > 0;
 }
 
-static double total_cost(const Scheduler *scheduler, const Matrix *matrix, const PanelShape *shape) {
+double matrix_cost(const Scheduler *scheduler, const Matrix *matrix, const PanelShape *shape) {
     double total = 0;
     for (const User *user = matrix->users; user != matrix->users + matrix->user_count; user++) {
         Conditions conditions = conditions_of(scheduler, user->kernel);
@@ -88,14 +85,14 @@ static void choose_shape(const Scheduler *scheduler, Matrix *matrix) {
     }
     double least = INFINITY;
     for (trial.vectors = 1; trial.vectors <= MAX_TILE_VECTORS; trial.vectors++) {
-        double cost = total_cost(scheduler, matrix, &trial);
+        double cost = matrix_cost(scheduler, matrix, &trial);
         if (cost >= least) continue;
         least = cost;
         matrix->shape = trial;
     }
 }
 
-void choose_shared_panels(Scheduler *scheduler) {
+Matrix **find_matrices(const Scheduler *scheduler) {
     NameTable known = {.context = scheduler->context};
     Matrix **matrices = NEW_ARRAY(scheduler->context, Matrix *, scheduler->kernel_count);
     for (int i = 0; i < scheduler->kernel_count; i++) {
@@ -103,6 +100,11 @@ void choose_shared_panels(Scheduler *scheduler) {
         matrices[i] = matrix_of(&known, &scheduler->kernels[i].kernel);
         add_user(scheduler->context, matrices[i], &scheduler->kernels[i]);
     }
+    return matrices;
+}
+
+void choose_shared_panels(Scheduler *scheduler) {
+    Matrix **matrices = find_matrices(scheduler);
     for (int i = 0; i < scheduler->kernel_count; i++) {
         Matrix *matrix = matrices[i];
         if (!matrix || (matrix->user_count == 1 && matrix->users[0].count == 1)) continue;

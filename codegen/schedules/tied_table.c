@@ -38,7 +38,8 @@ bool panels_hold_table(Context *context, const Packing *packing, const Packing *
     const Tensor *weights = &packing->tensor;
     Type shape = {table->type.dtype, 2, {table->type.shape[0], product(table->type.shape + 1, table->type.rank - 1)}};
     const Multiplication *multiplication = &packing->format.multiplication;
-    if (multiplication->split || multiplication->nibbles || multiplication->source_offset) return false;
+    bool alternates = instruction_of(multiplication)->family == FAMILY_WORDS;
+    if (alternates || multiplication->nibbles || multiplication->source_offset) return false;
     if (!have_equal_blocks(packing->blocks, looked_up->blocks)) return false;
     if (packing->scale || !type_equal(&weights->type, &(Type){shape.dtype, 3, {1, shape.shape[0], shape.shape[1]}}))
         return false;

@@ -44,13 +44,14 @@ static double weight_widening(const InnerLoop *loop, int64_t vectors) {
     if (!loop->narrow_weights) return 0;
     if (!multiplies_plainly(multiplication)) return 1;
     if (converts_integers(loop)) return 2;
-    return loads_pairs(loop, vectors) ? 0.5 : 2;
+    return loads_pairs(loop, vectors) || multiplication->split ? 0.5 : 2;
 }
 
 static double columns_cost(const InnerLoop *loop, int64_t rows, int64_t vectors) {
     double widening = (loop->narrow_source ? 2.0 * (double)rows : 0) + weight_widening(loop, vectors) * (double)vectors;
     double products = products_cost(loop->target, instruction_of(&loop->multiplication), rows, vectors);
-    return products + widening * (counts_instructions(loop->target) ? 1 : converts_integers(loop) ? 0.5 : 0.2);
+    double each = products + widening * (counts_instructions(loop->target) ? 1 : converts_integers(loop) ? 0.5 : 0.2);
+    return loop->multiplication.split ? 2 * each : each;
 }
 
 /* Whether integers are multiplied by one instruction and added by another. */
@@ -65,6 +66,7 @@ bool hides_integer_sums(const Target *target, Dtype sum) {
 /* LLVM would add up the products of several steps before it adds them to their sum, and run out of registers. */
 int64_t most_unrolled_steps(const InnerLoop *loop) {
     if (multiplication_walks(&loop->multiplication)) return LONGEST_WALK;
+    if (loop->multiplication.split) return 2;
     return loop->multiplication.storage.bits || (adds_apart(instruction_of(&loop->multiplication)) &&
                                                  !hides_integer_sums(loop->target, loop->kernel->window.dtype))
                ? 1
@@ -76,7 +78,8 @@ static bool columns_fit(const InnerLoop *loop, int64_t rows, int64_t vectors) {
     const Multiplication *multiplication = &loop->multiplication;
     const MultiplyAdd *instruction = instruction_of(multiplication);
     bool is_float = dtypes[instruction->sum].is_float;
-    bool needs_mask = loop->narrow_weights && loads_pairs(loop, vectors) && !counts_instructions(target);
+    bool needs_mask =
+        multiplication->split || (loop->narrow_weights && loads_pairs(loop, vectors) && !counts_instructions(target));
     bool needs_product = is_float ? !target->fused_multiply_add : adds_apart(instruction);
     int64_t spare = !target->has_helium + needs_product + needs_mask;
     /* In a tile of integers that fills all 32 registers, LLVM keeps one of the sums on the stack. */

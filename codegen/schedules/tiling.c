@@ -102,7 +102,7 @@ static bool needs_staging(const Conditions *conditions, const Kernel *kernel, co
     bool must_align = conditions->target->bare_metal && family != FAMILY_DEPTH && family != FAMILY_BYTES;
     if (!multiplies_plainly(multiplication))
         return must_align || stored != staged_dtype(kernel, multiplication) || !contiguous;
-    if (multiplication->storage.bits && !contiguous) return true;
+    if ((multiplication->storage.bits || multiplication->split) && !contiguous) return true;
     if (conditions->thrift == THRIFT_LEAST) return false;
     return dtype_is_narrow(stored) || (!contiguous && conditions->target->level1_bytes);
 }

@@ -67,8 +67,8 @@ static bool panels_suit(const ScheduledProgram *program, const ScheduledKernel *
         return false;
     if (weights->buffer->kind != BUFFER_WEIGHTS) return true;
     const PanelFormat *format = &packing_of(program, weights->buffer)->format;
-    return format->panel_columns == shape.vectors * lanes &&
-           format->multiplication.instruction == shape.multiplication.instruction;
+    return format->panel_columns == stored_panels(&shape, lanes).columns &&
+           read_weights_alike(&format->multiplication, &shape.multiplication);
 }
 
 static bool is_argument(const ScheduledKernel *scheduled, const Term *term) {

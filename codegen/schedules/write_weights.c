@@ -85,7 +85,7 @@ static void write_column(const Packing *packing, int64_t group, int64_t column, 
     if (multiplication->source_offset)
         write_first_sum((const int8_t *)body, packed_depth(packing),
                         multiplication->source_offset * (multiplication->nibbles ? 1 << NIBBLE_BITS : 1), to);
-    if (multiplication->split) alternate_bytes(body, packed_depth(packing));
+    if (instruction_of(multiplication)->family == FAMILY_WORDS) alternate_bytes(body, packed_depth(packing));
     if (multiplication->nibbles)
         join_nibbles(body, packed_depth(packing), step_elements(multiplication),
                      to + column_header_elements(multiplication));

@@ -226,11 +226,28 @@ static void add_settings(const Build *build, cJSON *root) {
     json_add_text(context, machine, "features", target->features);
 }
 
+/* Only for a list of CPUs. A variant's weights are those that it adds to what the better ones have stored. */
+static void add_variants(const Build *build, cJSON *root) {
+    const Target *target = build->codegen.target;
+    if (!target->fallback) return;
+    cJSON *rows = cJSON_AddArrayToObject(root, "variants");
+    int64_t stored = 0;
+    for (const Compiled *variant = build->compiled->variants; target; target = target->fallback, variant++) {
+        cJSON *row = json_add_row(rows);
+        json_add_text(build->context, row, "cpu", target->cpu);
+        json_add_text(build->context, row, "features", target->features);
+        json_add_integer(row, "workspace_bytes", variant->workspace_bytes);
+        json_add_integer(row, "added_weight_bytes", variant->weight_bytes - stored);
+        stored = variant->weight_bytes;
+    }
+}
+
 Bytes report_json(const Build *build) {
     Context *context = build->context;
     cJSON *root = json_document(context);
     add_settings(build, root);
     add_totals(build, root);
+    add_variants(build, root);
     add_measurement(build, root);
     add_interface(build, root);
     add_operators(build, root);
