@@ -25,8 +25,20 @@ typedef struct {
     Chain chain;
     int64_t done[MAX_CHAIN]; /* how many of its slabs each kernel has run */
     Lines lines[MAX_CHAIN];
-    int64_t steps;
+    int64_t steps, slid_bytes;
 } Walk;
+
+/* A cache and a concatenation along a run-time extent are not written row by row from their start. */
+static bool appends(const Kernel *kernel) {
+    const Drift *drift = expression_root(&kernel->result)->access.drift;
+    return drift && drift->extent;
+}
+
+bool chain_takes(const ScheduledKernel *kernel) {
+    KernelKind kind = kernel->kernel.kind;
+    return kind != KERNEL_SCATTER && kind != KERNEL_RANK && !kernel->origin->overwrites && !appends(&kernel->kernel) &&
+           kernel_store_count(&kernel->kernel) == 1;
+}
 
 static int64_t slab_count(const ScheduledKernel *kernel) {
     return kernel->schedule.units / kernel->schedule.slab_units;
@@ -66,12 +78,16 @@ static int chain_length(const Walk *walk) {
     return walk->chain.last - walk->chain.first + 1;
 }
 
-/* The window of a buffer that only this chain touches; NULL for any other. A buffer that a single kernel touches is the
- * condition of a loop or a branch, which is read after the chain, so it stays whole. */
+/* A buffer that a single kernel touches is the condition of a loop or a branch, which is read after the chain, so it
+ * stays whole. */
+bool chain_owns(Chain chain, const BufferUse *use) {
+    return use->buffer->kind == BUFFER_WORKSPACE && use->writers && use->first_kernel < use->last_kernel &&
+           use->first_kernel >= chain.first && use->last_kernel <= chain.last;
+}
+
+/* The window of a buffer that only this chain touches; NULL for any other. */
 static Lines *lines_of(Walk *walk, const BufferUse *use) {
-    bool inner = use->buffer->kind == BUFFER_WORKSPACE && use->writers && use->first_kernel < use->last_kernel &&
-                 use->first_kernel >= walk->chain.first && use->last_kernel <= walk->chain.last;
-    return inner ? &walk->lines[use->first_kernel - walk->chain.first] : NULL;
+    return chain_owns(walk->chain, use) ? &walk->lines[use->first_kernel - walk->chain.first] : NULL;
 }
 
 /* The first element of a buffer that a kernel has still to touch. */
@@ -90,6 +106,7 @@ static void make_room(Walk *walk, const BufferUse *use, Lines *lines, int64_t en
     for (int place = 0; place < chain_length(walk); place++) start = minimum(start, first_pending(walk, place, use));
     start -= start % GRAIN;
     end = maximum(lines->end, round_up(end, GRAIN));
+    if (end > lines->end) walk->slid_bytes += maximum(lines->end - start, 0) * dtypes[use->buffer->dtype].bytes;
     if (!walk->recording) lines->capacity = maximum(lines->capacity, end - start);
     if (walk->recording && end - lines->start > lines->capacity) {
         if (lines->end > start) {
@@ -115,12 +132,32 @@ static void record_band(Walk *walk, const ScheduledKernel *kernel, Range slabs) 
     append_call(walk->recording, kernel, slabs.low * units, slabs.high * units, shifts);
 }
 
+/* The first slab from `low` on that stores nothing before an element of the kernel's output. */
+static int64_t slab_past(const ScheduledKernel *kernel, int64_t low, int64_t element) {
+    for (int64_t high = slab_count(kernel); low < high;) {
+        int64_t middle = (low + high) / 2;
+        if (footprint(kernel, scheduled_output(kernel), (Range){middle, middle + 1}).low >= element)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+/* `awaited` is 0, or the end of the elements of its output that a later kernel is waiting for. */
+static Range next_band(const Walk *walk, int place, int64_t awaited) {
+    const ScheduledKernel *kernel = member(walk, place);
+    int64_t slabs = slab_count(kernel), low = walk->done[place], length = divide_up(slabs, walk->chain.bands);
+    if (walk->chain.is_on_demand && awaited) length = slab_past(kernel, low + 1, awaited) - low;
+    while (walk->chain.is_on_demand && length * kernel->schedule.slab_units % kernel->schedule.workers) length++;
+    return (Range){low, minimum(slabs, low + length)};
+}
+
 /* Runs a kernel's next band, after as many bands of earlier kernels as it needs. Recurses no deeper than the chain is
  * long. */
-static void run_band(Walk *walk, int place) {
+static void run_band(Walk *walk, int place, int64_t awaited) {
     const ScheduledKernel *kernel = member(walk, place);
-    int64_t slabs = slab_count(kernel);
-    Range band = {walk->done[place], minimum(slabs, walk->done[place] + divide_up(slabs, walk->chain.bands))};
+    Range band = next_band(walk, place, awaited);
     for (int i = 0; i < kernel->argument_count; i++) {
         const Argument *argument = &kernel->arguments[i];
         if (!argument->term || argument->term->kind != TERM_LOAD || !argument->use->writers) continue;
@@ -128,7 +165,7 @@ static void run_band(Walk *walk, int place) {
         for (int producer = 0; producer < place; producer++)
             while (scheduled_output(member(walk, producer))->use == argument->use &&
                    first_pending(walk, producer, argument->use) < needed)
-                run_band(walk, producer);
+                run_band(walk, producer, needed);
     }
     for (int i = 0; i < kernel->argument_count; i++) {
         const Argument *argument = &kernel->arguments[i];
@@ -153,7 +190,7 @@ static void walk_chain(Walk *walk) {
             least = progress;
         }
         if (slowest < 0) return;
-        run_band(walk, slowest);
+        run_band(walk, slowest, 0);
     }
 }
 
@@ -178,16 +215,20 @@ ChainCost chain_measure(const ScheduledProgram *program, Chain chain) {
     Walk walk = {.program = program, .chain = chain};
     walk_chain(&walk);
     const BufferUse *scratch = largest_scratch(&walk);
-    ChainCost cost = {scratch ? buffer_bytes(scratch->buffer) : 0, walk.steps};
+    ChainCost cost = {scratch ? buffer_bytes(scratch->buffer) : 0, walk.steps, .slid_bytes = walk.slid_bytes};
+    int64_t scratch_used = 0;
     for (int place = 0; place < chain_length(&walk); place++) {
         const ScheduledKernel *kernel = member(&walk, place);
         const BufferUse *output = scheduled_output(kernel)->use;
+        scratch_used = maximum(scratch_used, kernel->scratch_used);
         if (schedule_carries(&kernel->schedule)) cost.bytes += buffer_bytes(kernel->scratch);
         if (output->buffer->kind != BUFFER_WORKSPACE || output->first_kernel != chain.first + place) continue;
         const Lines *lines = lines_of(&walk, output);
         cost.bytes +=
             round_up(lines ? lines_bytes(output, lines) : buffer_bytes(output->buffer), program->target->alignment);
+        if (lines) cost.working_bytes += lines_bytes(output, lines);
     }
+    cost.working_bytes += scratch_used;
     return cost;
 }
 

@@ -12,6 +12,8 @@ enum { MAX_CHAIN = 32 };
 typedef struct {
     int64_t bytes; /* of the scratch, and of the buffers that the chain is the first to write */
     int64_t steps;
+    int64_t working_bytes; /* of the scratch and the line buffers */
+    int64_t slid_bytes;    /* at most */
 } ChainCost;
 
 typedef struct {
@@ -20,6 +22,12 @@ typedef struct {
 
 /* The rows of an expression's first axis that a range of slabs touches. */
 Range rows_touched(const ScheduledKernel *kernel, const Expression *expression, Range slabs);
+
+/* Whether the kernel can be part of a chain. */
+bool chain_takes(const ScheduledKernel *kernel);
+
+/* Whether the buffer becomes a line buffer. */
+bool chain_owns(Chain chain, const BufferUse *use);
 
 ChainCost chain_measure(const ScheduledProgram *program, Chain chain);
 

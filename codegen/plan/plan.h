@@ -69,6 +69,9 @@ typedef struct Plan {
 typedef struct Chain {
     int first, last; /* kernels */
     int64_t bands;   /* that each is cut into, at most */
+    /* A kernel runs just the rows that a later one is waiting for, and not a whole band. That takes fewer calls, and
+     * leaves the rows less time to fall out of the cache. */
+    bool is_on_demand;
 } Chain;
 
 /* `chains` holds each chain at the index of its first kernel. Other kernels run whole, as all do if it is NULL. */

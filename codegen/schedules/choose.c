@@ -40,11 +40,14 @@ static bool keeps_only_last_axis(const Kernel *kernel) {
 
 static Schedule schedule_reduce(const Conditions *conditions, const Kernel *kernel) {
     const Type *source = &kernel->reduction.source.space;
-    bool carried = conditions->thrift >= THRIFT_CHAINS && keeps_only_last_axis(kernel) && !kernel_has_lengths(kernel);
+    bool is_joined = kernel->reduction.sum_count > 1 || kernel_store_count(kernel) > 1;
+    bool is_large = conditions->target->level2_bytes &&
+                    type_elements(source) * (int64_t)sizeof(float) > conditions->target->level2_bytes / 2;
+    bool may_be_chained = conditions->thrift >= THRIFT_CHAINS || (is_large && !is_joined);
+    bool carried = may_be_chained && keeps_only_last_axis(kernel) && !kernel_has_lengths(kernel);
     bool splits = carried || (source->rank > 1 && !kernel_reduces(kernel, 0));
     Schedule schedule = by_first_axis(METHOD_REDUCE, source->shape[0], splits ? 1 : source->shape[0]);
-    /* Then each vector has enough work. */
-    bool is_joined = kernel->reduction.sum_count > 1 || kernel_store_count(kernel) > 1;
+    /* In a joined kernel, each vector has enough work. */
     schedule.reduce = (ReduceSchedule){is_joined ? REDUCE_VECTORS / 2 : REDUCE_VECTORS, carried};
     if (carried) schedule.scratch_bytes = type_elements(&kernel->result.space) * dtypes[kernel->reduction.dtype].bytes;
     return schedule;

@@ -256,7 +256,11 @@ static int64_t block_budget(const Conditions *conditions, const Kernel *kernel) 
     bool small_weights = buffer_bytes(kernel_weights_load(kernel)->access.buffer) <= target->level2_bytes / 4;
     /* A dot product of bytes gets through a long sum's weights faster than that cache can deliver them again. */
     small_weights &= dtypes[kernel->window.dtype].is_float || kernel_channels(kernel) < LONG_SUM;
-    return small_weights && kernel_taps(kernel) == 1 ? target->level1_bytes / 2 : target->level2_bytes / 2;
+    if (!small_weights) return target->level2_bytes / 2;
+    /* A block's results should stay in the cache as well, for the next kernel of a chain. */
+    int64_t growth = divide_up(type_elements(&kernel->result.space), type_elements(&kernel->window.source.space));
+    return minimum(kernel_taps(kernel) == 1 ? target->level1_bytes / 2 : target->level2_bytes / 8,
+                   target->level2_bytes / 8 / growth);
 }
 
 /* Blocks are cut along the outermost axis for which a single position, with all of the later axes, fits in the

@@ -60,15 +60,8 @@ static int64_t bytes_alone(const Planner *planner, int position) {
     return planner->tensors[position] + planner->program->kernels[position].scratch_used;
 }
 
-/* A cache and a concatenation along a run-time extent are not written row by row from their start. */
-static bool appends(const Kernel *kernel) {
-    const Drift *drift = expression_root(&kernel->result)->access.drift;
-    return drift && drift->extent;
-}
-
 static bool may_join_chain(const ScheduledKernel *scheduled) {
-    return scheduled->thrift >= THRIFT_CHAINS && scheduled->kernel.kind != KERNEL_SCATTER &&
-           scheduled->kernel.kind != KERNEL_RANK && !scheduled->origin->overwrites && !appends(&scheduled->kernel);
+    return scheduled->thrift >= THRIFT_CHAINS && chain_takes(scheduled);
 }
 
 static bool may_have_chains(const ScheduledProgram *program) {

@@ -4,6 +4,7 @@
  * the plan with one that has no joins, and parts the kernels that stand out above it. */
 #include "codegen/search/joins.h"
 
+#include "codegen/search/locality.h"
 #include "support/integer.h"
 
 enum { SLACK_SHARE = 128 };
@@ -43,7 +44,7 @@ static bool may_shrink(const Plan *plan, Thrift *thrifts) {
     return part_above(plan, plan->workspace_bytes > with_slack(plan, peak) ? -1 : peak - 1, thrifts);
 }
 
-const Plan *default_plan(Context *context, const KernelProgram *kernels, const CodegenOptions *options) {
+static const Plan *plan_with_joins(Context *context, const KernelProgram *kernels, const CodegenOptions *options) {
     const Plan *plan = make_plan(context, kernels, options, NULL);
     Thrift *all = NEW_ARRAY(context, Thrift, kernels->kernel_count);
     if (!may_shrink(plan, all)) return plan;
@@ -55,4 +56,10 @@ const Plan *default_plan(Context *context, const KernelProgram *kernels, const C
     Thrift *some = NEW_ARRAY(context, Thrift, kernels->kernel_count);
     if (part_above(plan, limit, some)) plan = make_plan(context, kernels, options, some);
     return plan->workspace_bytes <= limit ? plan : make_plan(context, kernels, options, all);
+}
+
+const Plan *default_plan(Context *context, const KernelProgram *kernels, const CodegenOptions *options) {
+    const Plan *plan = plan_with_joins(context, kernels, options);
+    const Chain *chains = chains_for_cache(context, plan->scheduled);
+    return chains ? place_program(context, plan->scheduled, chains) : plan;
 }

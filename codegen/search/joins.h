@@ -4,7 +4,8 @@
 
 #include "codegen/plan/plan.h"
 
-/* Kernels are joined wherever that adds next to nothing to the workspace. */
+/* Kernels are joined wherever that adds next to nothing to the workspace, and chained where that keeps their tensors in
+ * the cache. */
 const Plan *default_plan(Context *context, const KernelProgram *kernels, const CodegenOptions *options);
 
 #endif

@@ -68,6 +68,24 @@ class PlanTest(NetworkTest):
         self.assertEqual(sum("1x4000" in step["description"] for step in five["steps"]), 1)  # its weights are read once
         self.assertLess(error_of(self.run_model(model, "--precision", "fp32"), self.expected(network(5))), 1e-5)
 
+    def test_large_layers_take_turns_in_the_cache(self):
+        def network(batch):
+            net = Network((batch, 2, 90, 70))
+            narrow = net.convolve("%x", 2, 4, 1)
+            x = net.call(f"nn.relu({net.convolve(narrow, 4, 48, 1)})")
+            x = net.call(f"nn.conv2d({x}, {net.weight(48, 1, 3, 3)}, groups=48, padding=[1, 1])")
+            net.call(f"nn.global_avg_pool2d({net.convolve(x, 48, 4, 1)} + {narrow})")
+            return net
+
+        flags = ["--precision", "fp32", "--imitate", "haswell"]
+        for batch, threads in (1, 1), (3, 2):
+            model = self.save(network(batch))
+            report = self.report(model, *flags, "--threads", threads)
+            self.assertIn("lines", {buffer["role"] for buffer in report["buffers"]})
+            self.assertLess(report["workspace_bytes"], 90 * 70 * 48 * 4 / 2)
+            found = self.run_model(model, *flags, "--threads", threads)
+            self.assertLess(error_of(found, self.expected(network(batch))), 1e-5)
+
     def test_a_missed_budget_names_one_that_holds(self):
         model = self.save(residual_network())
         least = self.least_ram([*model, *FIRMWARE])

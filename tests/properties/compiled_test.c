@@ -26,6 +26,7 @@ typedef struct {
     const char *cpu, *imitate; /* a CPU only on x86-64 */
     int threads;
     bool is_short_of_ram, reproducible;
+    int64_t level2_bytes; /* so small that these models' tensors fall out of it */
 } Setting;
 
 static const Setting settings[] = {
@@ -36,6 +37,7 @@ static const Setting settings[] = {
     {"cortex-m55", .imitate = "cortex-m55"},
     {"neoverse-n2", .imitate = "neoverse-n2"},
     {"threads", .threads = 3},
+    {"small cache", .level2_bytes = 32768},
     {"max-ram", .is_short_of_ram = true},
     {"cortex-m4 max-ram", .imitate = "cortex-m4", .is_short_of_ram = true},
     {"reproducible", .reproducible = true},
@@ -124,6 +126,12 @@ static Compiled *compile(const Trial *trial, const Setting *setting) {
     const Target *target = target_resolve(trial->context, &request);
     request.cpu = setting->cpu;
     if (target && target->architecture == ARCHITECTURE_X86_64) target = target_resolve(trial->context, &request);
+    if (target && setting->level2_bytes) {
+        Target *smaller = arena_copy(trial->context, target, sizeof *target);
+        smaller->level2_bytes = setting->level2_bytes;
+        smaller->level1_bytes = setting->level2_bytes / 16;
+        target = smaller;
+    }
     CodegenOptions options = {target,
                               "net",
                               .threads = setting->threads,

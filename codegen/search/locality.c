@@ -1,0 +1,130 @@
+/* locality.c - chain the kernels whose tensors would otherwise fall out of the second-level cache.
+ * A depthwise convolution, or a pointwise one of few channels, computes faster than the memory beyond that cache can
+ * follow. In a chain (plan/chain.h), each band of rows is used while it is still near. The list of kernels is cut into
+ * chains and single kernels by dynamic programming, for the fewest cycles lost to far memory, to slides and to calls.
+ */
+#include "codegen/search/locality.h"
+
+#include <math.h>
+
+#include "codegen/plan/chain.h"
+#include "support/integer.h"
+
+enum {
+    LONGEST_CHAIN = 12,
+    FAR_BYTES_A_CYCLE = 8,
+    SLID_BYTES_A_CYCLE = 16,
+    CALL_CYCLES = 500,        /* with the time in which the core learns the kernel's loops again */
+    SHARED_CALL_CYCLES = 4000 /* one that the threads have to meet for */
+};
+
+/* The share of a cache that can be counted on. Its sets fill unevenly, because pages lie anywhere in memory. */
+#define USABLE_SHARE 0.65
+
+static const int64_t band_counts[] = {2, 3, 4, 5, 7, 10, 14, 20, 28, 40, 56, 80, 128};
+
+/* The bytes that consecutive kernels touch, apart from the tensors that are theirs alone. */
+typedef struct {
+    double tensors, weights;
+    int workers;
+} Traffic;
+
+/* A load or store may touch only a part of its buffer, as those of a concatenation do. */
+static double touched_bytes(const Argument *argument) {
+    const Access *access = &argument->term->access;
+    const Type *space = &argument->expression->space;
+    double elements = 1;
+    for (int axis = 0; axis < space->rank; axis++)
+        if (access->strides[axis]) elements *= (double)space->shape[axis];
+    return fmin(elements * dtypes[access->buffer->dtype].bytes, (double)buffer_bytes(access->buffer));
+}
+
+/* Whether it loads what the kernel before has just stored. */
+static bool follows_store(const ScheduledKernel *kernel, const Argument *argument) {
+    return !argument_is_stored(argument) && scheduled_output(kernel - 1)->use == argument->use &&
+           argument->use->writers == 1;
+}
+
+static Traffic traffic_of(const ScheduledProgram *program, Chain chain) {
+    Traffic traffic = {.workers = 1};
+    for (int position = chain.first; position <= chain.last; position++) {
+        const ScheduledKernel *kernel = &program->kernels[position];
+        traffic.workers = (int)maximum(traffic.workers, kernel->schedule.workers);
+        for (const Argument *argument = kernel->arguments; argument <= scheduled_output(kernel); argument++) {
+            if (!argument->term || chain_owns(chain, argument->use)) continue;
+            if (position > chain.first && follows_store(kernel, argument)) continue;
+            if (argument->expression == kernel_weights(&kernel->kernel))
+                traffic.weights += (double)buffer_bytes(argument->use->buffer);
+            else
+                traffic.tensors += touched_bytes(argument);
+        }
+    }
+    return traffic;
+}
+
+/* How full a worker's cache is, where 1 is all that can be counted on. Each has all the weights, and its share of these
+ * other bytes. */
+static double fullness(const Target *target, const Traffic *traffic, double bytes) {
+    return (traffic->weights + bytes / traffic->workers) / (USABLE_SHARE * (double)target->level2_bytes);
+}
+
+/* The tensors are all near while the cache holds them, and all far once it would have to be twice as large. */
+static double far_cycles(const Target *target, const Traffic *traffic, double line_bytes) {
+    double share = fmin(fmax(fullness(target, traffic, traffic->tensors + line_bytes) - 1, 0), 1);
+    return share * traffic->tensors / traffic->workers / FAR_BYTES_A_CYCLE;
+}
+
+static double call_cycles(const Traffic *traffic) {
+    return traffic->workers > 1 ? SHARED_CALL_CYCLES : CALL_CYCLES;
+}
+
+/* Gives the chain the coarsest bands that stay in the cache. Its cost is infinite if there are none. */
+static double cut_into_bands(const ScheduledProgram *program, Chain *chain) {
+    Traffic traffic = traffic_of(program, *chain);
+    for (int level = 0; level < COUNT(band_counts) && fullness(program->target, &traffic, 0) < 1; level++) {
+        chain->bands = band_counts[level];
+        ChainCost cost = chain_measure(program, *chain);
+        double near = (double)cost.working_bytes;
+        if (fullness(program->target, &traffic, near + traffic.tensors / (double)chain->bands) > 1) continue;
+        return far_cycles(program->target, &traffic, near) + (double)cost.slid_bytes / SLID_BYTES_A_CYCLE +
+               (double)cost.steps * call_cycles(&traffic);
+    }
+    return INFINITY;
+}
+
+/* With run-time lengths, most calls may be so short that nothing leaves the cache. */
+static bool may_join(const ScheduledKernel *kernel, const ScheduledKernel *first) {
+    return chain_takes(kernel) && !kernel_has_lengths(&kernel->kernel) && kernel->region == first->region &&
+           kernel->schedule.units > kernel->schedule.slab_units;
+}
+
+const Chain *chains_for_cache(Context *context, const ScheduledProgram *program) {
+    if (!program->target->level2_bytes) return NULL;
+    int count = program->kernel_count;
+    /* For each position, the fewest cycles that the kernels before it lose, and the last piece of that best way. */
+    double *least = NEW_ARRAY(context, double, count + 1), *far = NEW_ARRAY(context, double, count);
+    Chain *endings = NEW_ARRAY(context, Chain, count + 1), *chains = NULL;
+    for (int last = 0; last < count; last++) {
+        endings[last + 1] = (Chain){last, last};
+        Traffic traffic = traffic_of(program, endings[last + 1]);
+        far[last] = far_cycles(program->target, &traffic, 0);
+        least[last + 1] = least[last] + far[last] + call_cycles(&traffic);
+        double at_stake = 0;
+        for (int first = last; first > last - LONGEST_CHAIN && first >= 0; first--) {
+            if (!may_join(&program->kernels[first], &program->kernels[last])) break;
+            at_stake += far[first];
+            if (first == last || at_stake < call_cycles(&traffic)) continue;
+            Chain chain = {first, last, .is_on_demand = true};
+            double cycles = least[first] + cut_into_bands(program, &chain);
+            if (cycles >= least[last + 1]) continue;
+            least[last + 1] = cycles;
+            endings[last + 1] = chain;
+        }
+    }
+    for (int end = count; end > 0; end = endings[end].first) {
+        if (!endings[end].bands) continue;
+        if (!chains) chains = NEW_ARRAY(context, Chain, count);
+        chains[endings[end].first] = endings[end];
+    }
+    return chains;
+}
