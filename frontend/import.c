@@ -1,4 +1,4 @@
-/* import.c - Relay calls for the readers of binary formats, and their list of what a model needs and we lack. */
+/* import.c - Relay calls for the readers of other formats, and their list of what a model needs and we lack. */
 #include "frontend/import.h"
 
 #include "ir/operator.h"
@@ -12,6 +12,7 @@ enum { NAMED_NODES = 5, LISTED_PHRASES = 200 };
 
 typedef struct Unsupported {
     const char *phrase;
+    Span first; /* where it is first needed, if the model is text */
     const char *nodes[NAMED_NODES];
     int node_count; /* all the nodes that need it, including those that the message does not name */
 } Unsupported;
@@ -39,7 +40,8 @@ Node *import_unsupported(Importer *importer, const char *format, ...) {
     while (index < importer->unsupported_count && strcmp(importer->unsupported[index].phrase, phrase) != 0) index++;
     if (index == LISTED_PHRASES) return NULL;
     if (index == importer->unsupported_count)
-        APPEND(importer->context, importer->unsupported, importer->unsupported_count, (Unsupported){.phrase = phrase});
+        APPEND(importer->context, importer->unsupported, importer->unsupported_count,
+               (Unsupported){phrase, importer->origin.span.line ? importer->origin.span : WHOLE_MODEL});
     Unsupported *entry = &importer->unsupported[index];
     if (entry->node_count < NAMED_NODES) entry->nodes[entry->node_count] = importer->origin.id;
     entry->node_count++;
@@ -56,7 +58,7 @@ bool import_check_supported(const Importer *importer) {
         for (int j = 0; j < minimum(entry->node_count, NAMED_NODES); j++)
             text_format(&nodes, "%s'%s'", j ? ", " : "", entry->nodes[j]);
         if (entry->node_count > NAMED_NODES) text_format(&nodes, " and %d more", entry->node_count - NAMED_NODES);
-        diagnose_note(context, WHOLE_MODEL, "%s, in %s", entry->phrase, nodes.data);
+        diagnose_note(context, entry->first, "%s, in %s", entry->phrase, nodes.data);
     }
     return false;
 }

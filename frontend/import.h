@@ -1,9 +1,8 @@
-/* import.h - what the ONNX and TensorFlow Lite readers share: functions that add Relay calls to the graph, and a list
- * of what the model needs and ampc lacks.
- * As in graph.h, each function that builds a node returns NULL after a diagnostic. Given a NULL operand, it returns
- * NULL without another, so a reader can chain calls and test only the last.
- * Nest at most one such call in an argument list. C leaves the order of arguments open, and the graph must come out the
- * same with every compiler. */
+/* import.h - what the readers of other formats than Relay share: functions that add Relay calls to the graph, and a
+ * list of what the model needs and ampc lacks. As in graph.h, each function that builds a node returns NULL after a
+ * diagnostic. Given a NULL operand, it returns NULL without another, so a reader can chain calls and test only the
+ * last. Nest at most one such call in an argument list. C leaves the order of arguments open, and the graph must come
+ * out the same with every compiler. */
 #ifndef AMPC_FRONTEND_IMPORT_H
 #define AMPC_FRONTEND_IMPORT_H
 
@@ -75,8 +74,10 @@ Node *import_count_up(Importer *importer, int64_t count, Dtype dtype, int later_
 Node *import_check_index(Importer *importer, Node *indices, const int64_t *extents, int count, bool from_end);
 
 Node *import_swap_last_axes(Importer *importer, Node *x);
-Node *import_dense(Importer *importer, Node *x, Node *weight); /* (..., K) and (N, K) */
-Node *import_matmul(Importer *importer, Node *a, Node *b);     /* NumPy's: any ranks, batches broadcast */
+Node *import_dense(Importer *importer, Node *x, Node *weight);             /* (..., K) and (N, K) */
+Node *import_matmul(Importer *importer, Node *a, Node *b);                 /* NumPy's: any ranks, batches broadcast */
+Node *import_matmul_as(Importer *importer, Node *a, Node *b, Dtype dtype); /* of the sums; none for the operands' */
+Node *import_einsum(Importer *importer, const char *text, Node *const *operands, int count);
 
 /* Regions, which ir/region.h explains. The first three open one within the importer's own, and the ends return there.
  */

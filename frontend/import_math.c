@@ -1,4 +1,4 @@
-/* import_math.c - formulas, in Relay's operators, for what ONNX and TensorFlow Lite both have and Relay lacks. */
+/* import_math.c - formulas, in Relay's operators, for what several other formats have and Relay lacks. */
 #include "frontend/import.h"
 
 #include "support/integer.h"
@@ -36,7 +36,7 @@ static int64_t extent_from_end(const Node *x, int place) {
     return place <= x->type.rank ? x->type.shape[x->type.rank - place] : 1;
 }
 
-static Node *multiply_matrices(Importer *importer, Node *a, Node *b) {
+static Node *multiply_matrices(Importer *importer, Node *a, Node *b, Dtype dtype) {
     if (!a || !b) return NULL;
     Type result = {.rank = (int)maximum(a->type.rank, b->type.rank)};
     for (int place = 3; place <= result.rank; place++)
@@ -44,18 +44,24 @@ static Node *multiply_matrices(Importer *importer, Node *a, Node *b) {
     result.shape[result.rank - 2] = extent_from_end(a, 2);
     result.shape[result.rank - 1] = extent_from_end(b, 1);
 
+    Attribute out_dtype = {"out_dtype", STRING(dtype ? dtypes[dtype].name : "")};
     Node *y;
     if (batch_size(b) == 1) {
         b = import_reshape(importer, b, 2, &b->type.shape[b->type.rank - 2]);
-        y = import_dense(importer, a, import_swap_last_axes(importer, b));
+        y = import_call(importer, "nn.dense", OPERANDS(a, import_swap_last_axes(importer, b)),
+                        WITH({"units", NONE}, out_dtype));
     } else {
         a = flatten_batch(importer, a, result);
-        y = import_binary(importer, "nn.batch_matmul", a, flatten_batch(importer, b, result));
+        y = import_call(importer, "nn.batch_matmul", OPERANDS(a, flatten_batch(importer, b, result)), WITH(out_dtype));
     }
     return import_reshape(importer, y, result.rank, result.shape);
 }
 
 Node *import_matmul(Importer *importer, Node *a, Node *b) {
+    return import_matmul_as(importer, a, b, DTYPE_NONE);
+}
+
+Node *import_matmul_as(Importer *importer, Node *a, Node *b, Dtype dtype) {
     if (!a || !b) return NULL;
     bool a_is_vector = a->type.rank == 1, b_is_vector = b->type.rank == 1;
     if (!a->type.rank || !b->type.rank || extent_from_end(a, 1) != extent_from_end(b, b_is_vector ? 1 : 2))
@@ -63,7 +69,7 @@ Node *import_matmul(Importer *importer, Node *a, Node *b) {
                             shape_text(importer->context, &a->type), shape_text(importer->context, &b->type));
     if (a_is_vector) a = import_reshape(importer, a, 2, (int64_t[]){1, -1});
     if (b_is_vector) b = import_reshape(importer, b, 2, (int64_t[]){-1, 1});
-    Node *y = multiply_matrices(importer, a, b);
+    Node *y = multiply_matrices(importer, a, b, dtype);
     if (!y) return NULL;
 
     Type result = y->type;

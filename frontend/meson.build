@@ -1,7 +1,10 @@
 sources += files(
   'bindings.c',
   'import.c',
+  'import_attention.c',
   'import_control.c',
+  'import_einsum.c',
+  'import_lengths.c',
   'import_math.c',
   'import_quantized.c',
   'selection.c',

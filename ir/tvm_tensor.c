@@ -3,7 +3,7 @@
 
 #define MAGIC UINT64_C(0xDD5E40F096B4A13F)
 
-enum { DEVICE_CPU = 1, CODE_INT = 0, CODE_UINT = 1, CODE_FLOAT = 2, CODE_BFLOAT = 4 };
+enum { DEVICE_CPU = 1, CODE_INT = 0, CODE_UINT = 1, CODE_FLOAT = 2, CODE_BFLOAT = 4, CODE_BOOL = 6 };
 
 /* DLPack's type: a byte for the kind, a byte for the width in bits, and two for the lanes. */
 static uint64_t dlpack_type(Dtype dtype) {
@@ -22,6 +22,7 @@ const char *tvm_tensor_decode(ByteReader *reader, Type *type, Bytes *elements) {
     *type = (Type){.rank = (int)rank};
     for (Dtype dtype = DTYPE_NONE + 1; dtype < DTYPE_COUNT; dtype++)
         if (dlpack_type(dtype) == stored_type) type->dtype = dtype;
+    if (stored_type == (CODE_BOOL | 8 << 8 | 1 << 16)) type->dtype = DTYPE_BOOL; /* as newer TVM writes it */
     for (int i = 0; i < type->rank; i++) type->shape[i] = (int64_t)bytes_take_unsigned(reader, 8);
     *elements = bytes_take(reader, bytes_take_unsigned(reader, 8));
     return reader->truncated ? "is truncated" : NULL;

@@ -116,7 +116,7 @@ static Node *read_skip_norm(Importer *importer, const OnnxCall *call) {
 static Node *read_skip_simplified_norm(Importer *importer, const OnnxCall *call) {
     Node *sum = sum_for_norm(importer, call, call->inputs[SKIP_GAMMA + 1]);
     if (sum && sum->type.rank == 0) return import_error(importer, "the input must not be a scalar");
-    Node *y = sum ? onnx_normalize_rms(importer, sum, sum->type.rank - 1, epsilon(call)) : NULL;
+    Node *y = sum ? import_normalize_rms(importer, sum, sum->type.rank - 1, epsilon(call)) : NULL;
     y = import_binary(importer, "multiply", y, import_widen(importer, call->inputs[SKIP_GAMMA]));
     return import_cast(importer, y, call->inputs[SKIP_INPUT]->type.dtype);
 }
@@ -135,7 +135,7 @@ static Node *read_embedding_norm(Importer *importer, const OnnxCall *call) {
     if (!ids || !inputs[WORDS] || !inputs[POSITIONS] || !inputs[EMBED_GAMMA] || ids->type.rank != 2 ||
         !inputs[SEGMENT_IDS] != !inputs[SEGMENTS])
         return import_error(importer, "want input_ids of rank 2, gamma, and a table for each kind of id");
-    if (!positions) positions = onnx_axis_positions(importer, ids, 1, 0);
+    if (!positions) positions = import_axis_positions(importer, ids, 1, 0);
     Node *sum = look_up(importer, inputs[WORDS], ids);
     sum = import_binary(importer, "add", sum, look_up(importer, inputs[POSITIONS], positions));
     if (inputs[SEGMENTS])

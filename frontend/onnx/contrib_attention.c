@@ -7,7 +7,6 @@
 
 #include <inttypes.h>
 
-enum { BATCH, HEADS, SEQUENCE, SIZE, HEADED_RANK };
 enum { QUERIES, KEYS, VALUES, PART_COUNT };
 
 /* Only the inputs from `first_past` to `last_past` may be empty, and those from `end` on are not supported. */
@@ -56,7 +55,7 @@ static Node *seen_keys(Importer *importer, Node *mask, const Node *keys) {
     if (mask->type.rank != 1 || (shape[0] != batch && shape[0] != 2 * batch))
         return import_unsupported(importer, "an attention mask of shape %s",
                                   shape_text(importer->context, &mask->type));
-    Node *places = onnx_axis_positions(importer, keys, SEQUENCE, 0);
+    Node *places = import_axis_positions(importer, keys, SEQUENCE, 0);
     Node *bounds = import_reshape(importer, import_cast(importer, mask, DTYPE_INT32), EXTENTS(-1, 1, 1, 1));
     Node *seen = import_binary(importer, "less", places, import_slice(importer, bounds, 0, 0, batch, 1));
     if (shape[0] == batch) return seen;
@@ -70,7 +69,7 @@ static Node *attend(Importer *importer, const OnnxCall *call, Node *const *parts
     attention.keys = import_widen(importer, parts[KEYS]);
     attention.values = import_widen(importer, parts[VALUES]);
     attention.scale = onnx_real(call, "scale", 0);
-    Node *y = onnx_join_heads(importer, onnx_attend(importer, &attention, NULL));
+    Node *y = onnx_join_heads(importer, import_attend(importer, &attention, NULL));
     return import_cast(importer, y, call->inputs[0]->type.dtype);
 }
 
@@ -81,9 +80,9 @@ static Node *attend_with_mask(Importer *importer, const OnnxCall *call, Node *co
     Attention attention = {.mask = import_widen(importer, bias),
                            .limits_ahead = onnx_integer(call, "unidirectional", 0)};
     if (attention.limits_ahead && parts[KEYS]->type.shape[SEQUENCE] > parts[QUERIES]->type.shape[SEQUENCE]) {
-        Node *keys = onnx_axis_size(importer, parts[KEYS], SEQUENCE);
+        Node *keys = import_axis_size(importer, parts[KEYS], SEQUENCE);
         attention.offset =
-            import_binary(importer, "subtract", keys, onnx_axis_size(importer, parts[QUERIES], SEQUENCE));
+            import_binary(importer, "subtract", keys, import_axis_size(importer, parts[QUERIES], SEQUENCE));
         if (!attention.offset) return NULL;
     }
     if (!mask) return attend(importer, call, parts, attention);
@@ -167,7 +166,7 @@ static Node *rotate(Importer *importer, Node *x, Node *positions, Node *const *t
 /* (batch or 1, sequence) for the rows of x, from the first of each. */
 static Node *positions_from(Importer *importer, Node *first, const Node *x) {
     first = import_reshape(importer, import_cast(importer, first, DTYPE_INT32), EXTENTS(-1, 1));
-    return import_binary(importer, "add", first, onnx_axis_positions(importer, x, SEQUENCE, 0));
+    return import_binary(importer, "add", first, import_axis_positions(importer, x, SEQUENCE, 0));
 }
 
 /* Unlike ONNX's own, it has the positions before the tables, and they may be one number, the first position. */
@@ -207,7 +206,7 @@ static bool split_groups(Importer *importer, const OnnxCall *call, Node **parts)
 /* The cache is as long as the past or as total_sequence_length, whichever is more. So it may be a buffer of a fixed
  * size, with room to spare. The new rows go where each sequence of the batch has got to. */
 static Node *write_cache(Importer *importer, const OnnxCall *call, Node *past, Node *x, Node *starts) {
-    if (!x || !onnx_has_elements(past) || onnx_axis_varies(past, SEQUENCE)) return after_past(importer, past, x);
+    if (!x || !onnx_has_elements(past) || import_axis_varies(past, SEQUENCE)) return after_past(importer, past, x);
     if (x->extents) return import_unsupported(importer, "%s with a run-time length and a fixed past", call->op->name);
     const Tensor *total = onnx_known_input(importer, call, GROUP_TOTAL, "total_sequence_length");
     if (!total || !has_rank(importer, past, HEADED_RANK, "a cache")) return NULL;
@@ -221,10 +220,10 @@ static Node *write_cache(Importer *importer, const OnnxCall *call, Node *past, N
 /* Where the new rows begin. A first prompt that is padded at its end has fewer keys than queries. A past of a run-time
  * length is appended to, so it is an error if the counts of keys leave a part of it out. */
 static Node *first_positions(Importer *importer, Node *counts, const Node *queries, const Node *past) {
-    Node *starts = import_binary(importer, "subtract", counts, onnx_axis_size(importer, queries, SEQUENCE));
+    Node *starts = import_binary(importer, "subtract", counts, import_axis_size(importer, queries, SEQUENCE));
     starts = import_with_number(importer, "maximum", starts, 0);
-    if (!past || !onnx_axis_varies(past, SEQUENCE)) return starts;
-    Node *size = onnx_axis_size(importer, past, SEQUENCE);
+    if (!past || !import_axis_varies(past, SEQUENCE)) return starts;
+    Node *size = import_axis_size(importer, past, SEQUENCE);
     Node *gap =
         import_check_index(importer, import_binary(importer, "subtract", starts, size), (int64_t[]){1}, 1, false);
     return import_binary(importer, "add", size, gap);

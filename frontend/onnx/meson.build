@@ -10,7 +10,6 @@ sources += files(
   'contrib.c',
   'contrib_attention.c',
   'control.c',
-  'einsum.c',
   'elementwise.c',
   'empty.c',
   'function.c',

@@ -12,11 +12,11 @@
 
 enum { SMALL_ELEMENTS = 64 };
 
-static const OnnxOperator *const tables[] = {
-    onnx_attention, onnx_blocked,    onnx_classical,   onnx_contrib,    onnx_contrib_attention,
-    onnx_control,   onnx_einsum,     onnx_elementwise, onnx_indexing,   onnx_quantized,
-    onnx_recurrent, onnx_reductions, onnx_resizing,    onnx_sampling,   onnx_selection,
-    onnx_shapes,    onnx_signal,     onnx_stateful,    onnx_statistics, onnx_windows};
+static const OnnxOperator *const tables[] = {onnx_attention,         onnx_blocked,    onnx_classical,   onnx_contrib,
+                                             onnx_contrib_attention, onnx_control,    onnx_elementwise, onnx_indexing,
+                                             onnx_quantized,         onnx_recurrent,  onnx_reductions,  onnx_resizing,
+                                             onnx_sampling,          onnx_selection,  onnx_shapes,      onnx_signal,
+                                             onnx_stateful,          onnx_statistics, onnx_windows};
 
 const OnnxOperator *onnx_operator_at(int index) {
     for (int i = 0; i < COUNT(tables); i++)

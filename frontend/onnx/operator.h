@@ -75,9 +75,9 @@ typedef struct OnnxOperator {
 
 /* Each ends with an empty row. */
 extern const OnnxOperator onnx_attention[], onnx_blocked[], onnx_classical[], onnx_contrib[], onnx_contrib_attention[],
-    onnx_control[], onnx_einsum[], onnx_elementwise[], onnx_indexing[], onnx_quantized[], onnx_recurrent[],
-    onnx_reductions[], onnx_resizing[], onnx_sampling[], onnx_selection[], onnx_shapes[], onnx_signal[],
-    onnx_stateful[], onnx_statistics[], onnx_windows[];
+    onnx_control[], onnx_elementwise[], onnx_indexing[], onnx_quantized[], onnx_recurrent[], onnx_reductions[],
+    onnx_resizing[], onnx_sampling[], onnx_selection[], onnx_shapes[], onnx_signal[], onnx_stateful[],
+    onnx_statistics[], onnx_windows[];
 
 const OnnxOperator *onnx_operator_at(int index); /* NULL past the last */
 bool onnx_is_default_domain(const char *domain);

@@ -243,7 +243,7 @@ static Node *sweep_in_loop(Importer *importer, const Sweep *sweep, State *state)
 /* Only a counted loop collects, so here each turn writes its row into a tensor that has room for the bound. */
 static Node *sweep_along_length(Importer *importer, const Sweep *sweep, State *state) {
     const Layer *layer = sweep->layer;
-    Node *steps = onnx_axis_size(importer, layer->x, 0), *nexts[MAX_STATES + 3];
+    Node *steps = import_axis_size(importer, layer->x, 0), *nexts[MAX_STATES + 3];
     Node *last = import_with_number(importer, "subtract", steps, 1);
     Node *rows = import_filled(importer, layer->x->type.dtype, 0, EXTENTS(layer->steps, layer->batch, layer->hidden));
     Node *loop = import_while_loop(importer, import_with_number(importer, "greater", steps, 0));
@@ -276,7 +276,7 @@ static Node *run_pass(Importer *importer, const OnnxCall *call, const Layer *lay
     sweep.from_inputs = prepare_pass(importer, layer, direction, &sweep.pass);
     sweep.backwards = direction == 1 || strcmp(onnx_string(call, "direction", ""), "reverse") == 0;
     *state = first_state(importer, call, layer, direction);
-    if (onnx_axis_varies(layer->x, 0)) return sweep_along_length(importer, &sweep, state);
+    if (import_axis_varies(layer->x, 0)) return sweep_along_length(importer, &sweep, state);
     bool unrolls = importer->unrolls || layer->steps <= MOST_UNROLLED_STEPS;
     return unrolls ? sweep_unrolled(importer, &sweep, state) : sweep_in_loop(importer, &sweep, state);
 }
@@ -325,7 +325,7 @@ static bool describe_layer(Importer *importer, const OnnxCall *call, Layer *laye
         return import_error(importer, "R has a hidden_size of %" PRId64 ", unlike the attribute", layer->hidden);
     layer->directions = strcmp(onnx_string(call, "direction", ""), "bidirectional") == 0 ? 2 : 1;
     layer->batch_first = onnx_integer(call, "layout", 0);
-    if (onnx_axis_varies(x, !layer->batch_first))
+    if (import_axis_varies(x, !layer->batch_first))
         return import_unsupported(importer, "%s whose batch is a run-time length", call->op->name);
     layer->steps = x->type.shape[layer->batch_first];
     layer->batch = x->type.shape[!layer->batch_first];

@@ -103,7 +103,7 @@ static Node *call_window_with_lengths(Importer *importer, const char *family, co
                                       const Geometry *geometry, const Attribute *extra, double padding) {
     Node *x = call->inputs[0];
     int rank = geometry->rank, axis = 0;
-    while (axis < rank && !(onnx_axis_varies(x, 2 + axis) && geometry->kernel[axis] > 1)) axis++;
+    while (axis < rank && !(import_axis_varies(x, 2 + axis) && geometry->kernel[axis] > 1)) axis++;
     if (axis == rank || rank == MAX_SPACE || geometry->strides[axis] != 1 ||
         (isnan(padding) && geometry->pads[axis] + geometry->pads[rank + axis] > 0))
         return call_window(importer, arena_format(importer->context, "%s%dd", family, rank), call, geometry, extra);
@@ -316,6 +316,10 @@ static Node *scale(Importer *importer, Node *x, double factor) {
     return import_with_number(importer, "multiply", x, factor);
 }
 
+static Node *read_einsum(Importer *importer, const OnnxCall *call) {
+    return import_einsum(importer, onnx_string(call, "equation", ""), call->inputs, call->input_count);
+}
+
 static Node *read_gemm(Importer *importer, const OnnxCall *call) {
     Node *a = call->inputs[0], *b = call->inputs[1], *c = call->inputs[2];
     if (a->type.rank == 0 || b->type.rank != 2)
@@ -347,6 +351,7 @@ const OnnxOperator onnx_windows[] = {
      .attributes = TAKES({"alpha", ONNX_FLOAT}, {"beta", ONNX_FLOAT}, {"transA", ONNX_INT}, {"transB", ONNX_INT})},
     {"LpPool", 1, 1, read_norm_pool, .attributes = TAKES(GEOMETRY(true), {"ceil_mode", ONNX_INT}, {"p", ONNX_INT}),
      .is_formula = true},
+    {"Einsum", 1, ANY_NUMBER, read_einsum, .attributes = TAKES({"equation", ONNX_STRING, .required = true})},
     {"MatMul", 2, 2, read_matmul},
     {"MaxPool", 1, 1, read_pool, "nn.max_pool",
      TAKES(GEOMETRY(true), {"ceil_mode", ONNX_INT}, {"storage_order", ONNX_INT}), .later_outputs = 1},

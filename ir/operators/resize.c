@@ -8,7 +8,7 @@
 
 enum { NEAREST, LINEAR, CUBIC };
 enum { HALF_PIXEL, PYTORCH_HALF_PIXEL, ASYMMETRIC, HALF_PIXEL_FOR_NEAREST, ALIGN_CORNERS };
-enum { ROUND_BY_DEFAULT, ROUND_AWAY, ROUND_TIES_DOWN, ROUND_TIES_UP, ROUND_DOWN, ROUND_UP };
+enum { ROUND_BY_DEFAULT, ROUND_AWAY, ROUND_TIES_DOWN, ROUND_TIES_UP, ROUND_DOWN, ROUND_UP, ROUND_TIES_EVEN };
 enum { UPSAMPLING = 0 }; /* any other variant is the number of spatial axes */
 enum { MAX_TAPS = 4 };
 
@@ -24,8 +24,8 @@ static bool read_resize(Context *context, const Node *node, Resize *plan) {
     static const char *const methods[] = {"nearest_neighbor", "linear", "cubic", NULL};
     static const char *const coordinates[] = {"half_pixel",           "pytorch_half_pixel", "asymmetric",
                                               "tf_half_pixel_for_nn", "align_corners",      NULL};
-    static const char *const roundings[] = {"",     "round", "round_prefer_floor", "round_prefer_ceil", "floor",
-                                            "ceil", NULL};
+    static const char *const roundings[] = {"",      "round", "round_prefer_floor", "round_prefer_ceil",
+                                            "floor", "ceil",  "round_to_even",      NULL};
     if (strcmp(attribute_string(node, "coordinate_transformation_mode"), "tf_crop_and_resize") == 0)
         return refuse_call(context, node, "tf_crop_and_resize is not supported; crop with strided_slice, then resize");
     if (!read_image(context, node, "layout", node->op->variant, &plan->image)) return false;
@@ -86,6 +86,7 @@ static float round_position(int rounding, float position) {
     const float slack = 1e-5F; /* so that a whole position, computed a little off, stays whole */
     switch (rounding) {
     case ROUND_AWAY: return roundf(position);
+    case ROUND_TIES_EVEN: return nearbyintf(position);
     case ROUND_TIES_DOWN: return ceilf(position - 0.5F);
     case ROUND_TIES_UP: return floorf(position + 0.5F);
     case ROUND_UP: return ceilf(position - slack);

@@ -1,7 +1,7 @@
-/* einsum.c - ONNX's Einsum, as transposes, sums and matrix products.
+/* import_einsum.c - Einstein's notation, as transposes, sums and matrix products.
  * Each axis has a label. Operands are multiplied two at a time, and a label is summed over as soon as neither the
  * result nor another operand has it. */
-#include "frontend/onnx/operator.h"
+#include "frontend/import.h"
 
 #include <string.h>
 
@@ -232,17 +232,15 @@ static bool multiply_cheapest_pair(Equation *equation) {
     return factors[first].node;
 }
 
-static Node *read_einsum(Importer *importer, const OnnxCall *call) {
-    if (call->input_count > MOST_OPERANDS)
-        return import_unsupported(importer, "Einsum of more than %d inputs", MOST_OPERANDS);
+Node *import_einsum(Importer *importer, const char *text, Node *const *operands, int count) {
+    if (count > MOST_OPERANDS) return import_unsupported(importer, "Einsum of more than %d inputs", MOST_OPERANDS);
     Equation *equation = NEW(importer->context, Equation);
     equation->importer = importer;
-    equation->count = call->input_count;
-    for (int i = 0; i < call->input_count; i++) {
-        equation->factors[i].node = import_widen(importer, call->inputs[i]); /* so that the result is rounded once */
+    equation->count = count;
+    for (int i = 0; i < count; i++) {
+        equation->factors[i].node = import_widen(importer, operands[i]); /* so that the result is rounded once */
         if (!equation->factors[i].node) return NULL;
     }
-    const char *text = onnx_string(call, "equation", "");
     if (!read_equation(equation, text))
         return import_error(importer, "the equation '%s' is malformed, or does not fit the inputs", text);
     for (int i = 0; i < equation->count; i++) tidy(equation, &equation->factors[i]);
@@ -252,11 +250,5 @@ static Node *read_einsum(Importer *importer, const OnnxCall *call) {
     }
     while (equation->count > 1)
         if (!multiply_cheapest_pair(equation)) return NULL;
-    return import_cast(importer, in_order(equation, &equation->factors[0], &equation->result),
-                       call->inputs[0]->type.dtype);
+    return import_cast(importer, in_order(equation, &equation->factors[0], &equation->result), operands[0]->type.dtype);
 }
-
-const OnnxOperator onnx_einsum[] = {
-    {"Einsum", 1, ANY_NUMBER, read_einsum, .attributes = TAKES({"equation", ONNX_STRING, .required = true})},
-    {0},
-};

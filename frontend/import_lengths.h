@@ -1,0 +1,33 @@
+/* import_lengths.h - for the readers of models whose shapes may hold run-time lengths (ir/extent.h).
+ * The functions of import.h see only the bounds of those. These serve for fixed sizes too. `op` is the model's name for
+ * the operator, for messages. */
+#ifndef AMPC_FRONTEND_IMPORT_LENGTHS_H
+#define AMPC_FRONTEND_IMPORT_LENGTHS_H
+
+#include "frontend/import.h"
+
+typedef struct {
+    const Extent *items;
+    int count; /* of a shape: at most MAX_SOURCE_RANK */
+} Sizes;
+
+Node *import_refuse_lengths(Importer *importer, const char *op, const char *form); /* "OP FORM a run-time length" */
+
+bool import_axis_varies(const Node *x, int axis);
+Extent import_size_of(const Node *x, int axis);
+Node *import_extent(Importer *importer, Extent extent);                               /* a scalar int64 */
+Node *import_count_from(Importer *importer, Extent start, Extent count, Dtype dtype); /* start, start + 1... */
+
+/* Both give int32: an axis's size as a scalar, and 0, 1, 2... along it, followed by so many axes of one element. */
+Node *import_axis_size(Importer *importer, const Node *x, int axis);
+Node *import_axis_positions(Importer *importer, const Node *x, int axis, int later_axes);
+
+/* One size may be -1. With `zero_copies`, a size of 0 stands for x's own along that axis. */
+Node *import_reshape_to(Importer *importer, const char *op, Node *x, Sizes sizes, bool zero_copies);
+Node *import_expand(Importer *importer, const char *op, Node *x, Sizes sizes); /* broadcasts both ways */
+
+/* In both, a negative position counts from the end that the axis has in this call. */
+Node *import_take_checked(Importer *importer, Node *x, Node *indices, int axis);
+Node *import_slice_between(Importer *importer, const char *op, Node *x, int axis, Extent start, Extent end);
+
+#endif
