@@ -61,6 +61,10 @@ Value v_hidden(Emitter *emitter, Value x) {
     return LLVMIsConstant(x) ? x : call_assembly(emitter, "", "=r,0", LLVMTypeOf(x), &x, 1);
 }
 
+void v_fence(Emitter *emitter) {
+    call_assembly(emitter, "", "~{memory}", LLVMVoidTypeInContext(emitter->llvm), NULL, 0);
+}
+
 Value v_select(Emitter *emitter, Value condition, Value a, Value b) {
     if (LLVMIsAConstantInt(condition)) return is_constant(condition, 0) ? b : a;
     return a == b ? a : LLVMBuildSelect(emitter->builder, condition, a, b, "");

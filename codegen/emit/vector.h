@@ -24,6 +24,7 @@ Value v_index_maximum(Emitter *emitter, Value a, Value b);
 Value v_index_equal(Emitter *emitter, Value a, Value b);
 Value v_index_less(Emitter *emitter, Value a, Value b);
 Value v_hidden(Emitter *emitter, Value x); /* any scalar integer or pointer, with its origin hidden from LLVM */
+void v_fence(Emitter *emitter);            /* no instruction; LLVM moves no load or store across it */
 Value v_select(Emitter *emitter, Value condition, Value a, Value b);
 
 /* Pointers move by elements of `dtype`, and may leave their object on the way. */

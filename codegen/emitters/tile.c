@@ -56,14 +56,11 @@ static Operands advanced(const Registers *registers, Operands operands, const De
     return operands;
 }
 
-static void emit_prefetches(Emitter *emitter, const Tile *tile) {
-    for (int i = 0; i < tile->prefetch_count; i++) {
-        const Prefetch *prefetch = &tile->prefetches[i];
-        Value next = v_get(emitter, prefetch->next);
-        for (int64_t byte = 0; byte < prefetch->bytes_per_pass; byte += CACHE_LINE)
-            v_prefetch(emitter, v_offset(emitter, next, DTYPE_UINT8, byte));
-        v_set(emitter, prefetch->next, v_offset(emitter, next, DTYPE_UINT8, prefetch->bytes_per_pass));
-    }
+void emit_prefetch(Emitter *emitter, const Prefetch *prefetch) {
+    Value next = v_get(emitter, prefetch->next);
+    for (int64_t byte = 0; byte < prefetch->bytes_per_pass; byte += CACHE_LINE)
+        v_prefetch(emitter, v_offset(emitter, next, DTYPE_UINT8, byte));
+    v_set(emitter, prefetch->next, v_offset(emitter, next, DTYPE_UINT8, prefetch->bytes_per_pass));
 }
 
 /* A core fetches from memory a third faster if it reads several pages at once, since the hardware runs ahead within
@@ -91,6 +88,12 @@ static void count_from_first_row(Emitter *emitter, const Tile *tile, Operands *o
         operands->rows[row] = v_offset(emitter, first, tile->source_dtype, row * tile->row_stride);
 }
 
+/* LLVM likes to load a step's weights during the step before, and would put a sum on the stack to make room. */
+static bool is_crowded(const Target *target, const Tile *tile) {
+    return target->architecture == ARCHITECTURE_X86_64 && dtypes[tile->sum_dtype].is_float &&
+           (tile->rows + 2) * tile->vectors + 2 > target->registers;
+}
+
 static void emit_depth(const Registers *registers, Operands operands, int axis) {
     Emitter *emitter = registers->emitter;
     const Tile *tile = registers->tile;
@@ -105,13 +108,14 @@ static void emit_depth(const Registers *registers, Operands operands, int axis) 
     EMIT_RANGE (emitter, loop, v_index(emitter, 0), steps, unroll) {
         Operands first = advanced(registers, operands, depth, loop.index);
         count_from_first_row(emitter, tile, &first);
-        emit_prefetches(emitter, tile);
+        for (int i = 0; i < tile->prefetch_count; i++) emit_prefetch(emitter, &tile->prefetches[i]);
         if (!tile->multiplication.storage.bits) /* a block is so long that it spreads its own prefetches */
             prefetch_next_band(registers, first.weights,
                                unroll * depth->weight_stride * dtypes[tile->weight_dtype].bytes);
         for (int64_t step = 0; step < unroll; step++) {
             Operands next = advanced(registers, first, depth, v_index(emitter, step));
             family_of(tile)->step(registers, &next);
+            if (is_crowded(emitter->target, tile)) v_fence(emitter);
         }
     }
 }

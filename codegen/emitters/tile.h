@@ -15,7 +15,9 @@ typedef struct {
     int64_t bytes_per_pass;
 } Prefetch;
 
-enum { MAX_PREFETCHES = 2 };
+void emit_prefetch(Emitter *emitter, const Prefetch *prefetch); /* one pass's share */
+
+enum { MAX_PREFETCHES = 5 };
 
 typedef struct {
     int rows, vectors;

@@ -84,8 +84,6 @@ static bool columns_fit(const InnerLoop *loop, int64_t rows, int64_t vectors) {
     int64_t spare = !target->has_helium + needs_product + needs_mask;
     /* In a tile of integers that fills all 32 registers, LLVM keeps one of the sums on the stack. */
     if (!is_float && target->integer_registers == 32) spare += 2;
-    /* So it does in a tile of floats that is two vectors wide, where it loads the weights of two steps at once. */
-    if (is_float && vectors == 2 && target->lanes == 16) spare += 2;
     int64_t weights = rows == 1 ? minimum(vectors, 2) : vectors; /* one row uses each weight once */
     if (target->architecture == ARCHITECTURE_THUMB && rows > THUMB_ROWS) return false;
     return rows * vectors + weights + spare <= (is_float ? target->registers : target->integer_registers);
