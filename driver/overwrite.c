@@ -58,7 +58,7 @@ static const Kind kinds[] = {
     {BY_ANYONE, is_tensor_file, .extensions = ".npy .npz .safetensors "},
     {BY_COMPILER, stub_recognize},
     {BY_COMPILER, .opening = "; ModuleID", .extensions = ".ll "},
-    {BY_COMPILER, .opening = ".text", {"_run:"}, ".s .asm "},
+    {BY_COMPILER, .opening = ".", {"_run:", "_run_for_header_"}, ".s .asm "},
     {BY_COMPILER, .opening = "<!DOCTYPE html", {"\"workspace_bytes\""}, ".html "},   /* --report */
     {BY_COMPILER, .opening = "{", {"\"version\"", "\"workspace_bytes\""}, ".json "}, /* --report */
     {BY_COMPILER, .opening = "{", {"\"version\"", "\"least_ms\""}, ".json "},        /* bench */

@@ -73,7 +73,12 @@ Value call_intrinsic(Emitter *emitter, const char *name, LLVMTypeRef *overloads,
     unsigned id = LLVMLookupIntrinsicID(name, strlen(name));
     assert(id);
     Value function = LLVMGetIntrinsicDeclaration(emitter->module, id, overloads, (size_t)overload_count);
-    return function_call(emitter, function, arguments, count);
+    /* Releases of LLVM differ on whether an operand of packed bytes is a vector of bytes or of words. */
+    Value *retyped = NEW_ARRAY(emitter->context, Value, count);
+    for (int i = 0; i < count; i++)
+        retyped[i] =
+            LLVMBuildBitCast(emitter->builder, arguments[i], LLVMTypeOf(LLVMGetParam(function, (unsigned)i)), "");
+    return function_call(emitter, function, retyped, count);
 }
 
 Value unary_intrinsic(Emitter *emitter, const char *name, Value x) {

@@ -142,8 +142,10 @@ Value from_stored(Emitter *emitter, Dtype dtype, Value stored) {
     return dtype_is_narrow(dtype) ? widen(emitter, dtype, stored) : stored;
 }
 
-/* Processors differ in the sign and payload of the NaNs that they make, so --reproducible stores one agreed NaN. */
+/* Processors differ in the sign and payload of the NaNs that they make, so --reproducible stores one agreed NaN. To
+ * LLVM all NaNs are alike, and it would drop the choice after a square root. */
 static Value with_one_nan(Emitter *emitter, Value x) {
+    x = opaque(emitter, x);
     Value bits = bits_of(emitter, x);
     return from_bits(emitter, v_select(emitter, is_nan(emitter, x), pattern(bits, NAN_BITS), bits));
 }

@@ -75,8 +75,10 @@ static Value as_narrow_values(Emitter *emitter, Value words, Dtype dtype) {
     return LLVMBuildBitCast(emitter->builder, words, vector_type(element, count), "");
 }
 
-/* A function with an intrinsic's whole name is that intrinsic. */
+/* A function with an overloaded intrinsic's whole name is that intrinsic. */
 static Value call_by_name(Emitter *emitter, const char *name, LLVMTypeRef result, Value *arguments, int count) {
+    if (!LLVMIntrinsicIsOverloaded(LLVMLookupIntrinsicID(name, strlen(name))))
+        return call_intrinsic(emitter, name, NULL, 0, arguments, count);
     LLVMTypeRef types[MOST_ARGUMENTS];
     for (int i = 0; i < count; i++) types[i] = LLVMTypeOf(arguments[i]);
     Value function = LLVMGetNamedFunction(emitter->module, name);

@@ -118,7 +118,8 @@ static Value log2_as_double(Emitter *emitter, Value x) {
 static Value exp2_of_double(Emitter *emitter, Value z) {
     double series[10] = {1};
     for (int i = 1; i < COUNT(series); i++) series[i] = series[i - 1] * M_LN2 / i;
-    Value rough = to_float(emitter, z), rounded = add(emitter, rough, number(rough, ROUNDER));
+    /* Hidden, or LLVM would compare the doubles instead, which takes one more of libgcc's helpers. */
+    Value rough = opaque(emitter, to_float(emitter, z)), rounded = add(emitter, rough, number(rough, ROUNDER));
     Value rest = subtract(emitter, z, to_double(emitter, subtract(emitter, rounded, number(rough, ROUNDER))));
     Value power = to_float(emitter, POLYNOMIAL(emitter, rest, series));
     Value result = scale_by_power_of_two(emitter, power, bits_of(emitter, rounded));

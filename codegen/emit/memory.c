@@ -1,4 +1,6 @@
 /* memory.c - loads and stores of whole, partial and strided vectors. None touches a byte beyond its lanes in use. */
+#include <llvm/Config/llvm-config.h>
+
 #include "codegen/emit/arithmetic.h"
 #include "codegen/emit/convert.h"
 
@@ -23,17 +25,30 @@ static Value used_lanes(Emitter *emitter, Lanes lanes) {
     return take_lanes(emitter, LLVMConstAllOnes(register_type(emitter, DTYPE_BOOL, lanes.used)), 0, 1, lanes.width);
 }
 
-static Value alignment_operand(Emitter *emitter, Dtype dtype) {
-    return v_constant(emitter, DTYPE_INT32, (Scalar){.integer = dtypes[dtype].bytes}, 1);
+/* Stores the lanes in use of `values`, or loads those lanes and takes the rest from `values`. LLVM 22 moved the
+ * alignment from an operand to an attribute of the pointer. */
+static Value move_masked(Emitter *emitter, bool stores, Value values, Value pointer, Dtype dtype, Lanes lanes) {
+    enum { HAS_ALIGNMENT_OPERAND = LLVM_VERSION_MAJOR < 22 };
+    Value arguments[4];
+    int count = 0;
+    if (stores) arguments[count++] = values;
+    arguments[count++] = pointer;
+    unsigned pointer_number = (unsigned)count;
+    if (HAS_ALIGNMENT_OPERAND)
+        arguments[count++] = v_constant(emitter, DTYPE_INT32, (Scalar){.integer = dtypes[dtype].bytes}, 1);
+    arguments[count++] = used_lanes(emitter, lanes);
+    if (!stores) arguments[count++] = values;
+    LLVMTypeRef types[] = {LLVMTypeOf(values), LLVMTypeOf(pointer)};
+    const char *name = stores ? "llvm.masked.store" : "llvm.masked.load";
+    Value call = call_intrinsic(emitter, name, types, COUNT(types), arguments, count);
+    if (!HAS_ALIGNMENT_OPERAND) LLVMSetInstrParamAlignment(call, pointer_number, (unsigned)dtypes[dtype].bytes);
+    return call;
 }
 
 static Value load_adjacent(Emitter *emitter, Value pointer, Dtype dtype, Lanes lanes) {
-    if (wants_mask(emitter, dtype, lanes)) {
-        LLVMTypeRef types[] = {stored_type(emitter, dtype, lanes.width), LLVMTypeOf(pointer)};
-        Value arguments[] = {pointer, alignment_operand(emitter, dtype), used_lanes(emitter, lanes),
-                             LLVMConstNull(types[0])};
-        return call_intrinsic(emitter, "llvm.masked.load", types, COUNT(types), arguments, COUNT(arguments));
-    }
+    if (wants_mask(emitter, dtype, lanes))
+        return move_masked(emitter, false, LLVMConstNull(stored_type(emitter, dtype, lanes.width)), pointer, dtype,
+                           lanes);
     Value part = load(emitter, stored_type(emitter, dtype, lanes.used), pointer, dtypes[dtype].bytes);
     return lanes.used == lanes.width ? part : take_lanes(emitter, part, 0, 1, lanes.width);
 }
@@ -69,9 +84,7 @@ void v_store(Emitter *emitter, Value pointer, Dtype dtype, int64_t stride, Lanes
             store(emitter, element, v_offset(emitter, pointer, dtype, i * stride), bytes);
         }
     } else if (wants_mask(emitter, dtype, lanes)) {
-        LLVMTypeRef types[] = {LLVMTypeOf(stored), LLVMTypeOf(pointer)};
-        Value arguments[] = {stored, pointer, alignment_operand(emitter, dtype), used_lanes(emitter, lanes)};
-        call_intrinsic(emitter, "llvm.masked.store", types, COUNT(types), arguments, COUNT(arguments));
+        move_masked(emitter, true, stored, pointer, dtype, lanes);
     } else {
         store(emitter, lanes.used == lanes.width ? stored : take_lanes(emitter, stored, 0, 1, lanes.used), pointer,
               bytes);

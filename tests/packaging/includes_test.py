@@ -19,7 +19,7 @@ ALLOWED = {
     "codegen/kernels/": [*BASE, "codegen/status.h"],
     "codegen/schedules/": [*BASE, *INTERFACE, "codegen/targets/", "codegen/kernels/"],
     "codegen/plan/": [*BASE, *INTERFACE, "codegen/kernels/", "codegen/schedules/"],
-    "codegen/emit/": [*BASE, *INTERFACE, "codegen/targets/", "llvm-c/"],
+    "codegen/emit/": [*BASE, *INTERFACE, "codegen/targets/", "llvm-c/", "llvm/Config/"],
     "codegen/emitters/": [*BASE, *INTERFACE, "codegen/targets/", "codegen/kernels/", "codegen/schedules/",
                           "codegen/plan/", "codegen/emit/", "runtime_stub/ampc_dnnl.h"],
     "codegen/search/": [*BASE, *INTERFACE, "codegen/kernels/", "codegen/schedules/", "codegen/plan/",
