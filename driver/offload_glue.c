@@ -14,7 +14,8 @@ Jit *offload_glue_link(Context *context, Bytes object, const char *prefix) {
     void *glue = dlopen("ampc-dnnl.so", RTLD_NOW | RTLD_LOCAL);
     if (!glue) {
         diagnose_error(context, NOWHERE, "cannot run code that calls oneDNN: %s", dlerror());
-        diagnose_note(context, NOWHERE, "that takes oneDNN 2, and an ampc built where its headers were (libdnnl-dev)");
+        diagnose_note(context, NOWHERE,
+                      "that takes oneDNN, and an ampc built from source where its headers were (libdnnl-dev)");
         return NULL;
     }
     JitImport imports[] = {{"ampc_dnnl_init"}, {"ampc_dnnl_run"}, {"ampc_dnnl_release"}};

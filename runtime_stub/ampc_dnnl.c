@@ -25,53 +25,101 @@ struct AmpcDnnlModel {
     Layer layers[];
 };
 
-/* Without strides, oneDNN chooses the layout. */
-static dnnl_memory_desc_t describe(const AmpcDnnlTensor *tensor, bool with_strides) {
-    dnnl_memory_desc_t memory = {0};
+/* oneDNN 2 describes memory with a struct, and 3 with a handle. Either is made by describe() and freed by forget().
+ * Without strides, oneDNN chooses the layout. */
+#if DNNL_VERSION_MAJOR >= 3
+typedef const_dnnl_memory_desc_t Layout;
+
+static Layout layout_of(const dnnl_memory_desc_t *memory) {
+    return *memory;
+}
+
+static dnnl_status_t describe(dnnl_memory_desc_t *memory, const AmpcDnnlTensor *tensor, bool with_strides) {
     dnnl_data_type_t type = tensor->is_bfloat16 ? dnnl_bf16 : dnnl_f32;
-    if (with_strides)
-        dnnl_memory_desc_init_by_strides(&memory, (int)tensor->rank, tensor->shape, type, tensor->strides);
-    else
-        dnnl_memory_desc_init_by_tag(&memory, (int)tensor->rank, tensor->shape, type, dnnl_format_tag_any);
+    return with_strides
+               ? dnnl_memory_desc_create_with_strides(memory, (int)tensor->rank, tensor->shape, type, tensor->strides)
+               : dnnl_memory_desc_create_with_tag(memory, (int)tensor->rank, tensor->shape, type, dnnl_format_tag_any);
+}
+
+static void forget(const dnnl_memory_desc_t *memory) {
+    if (*memory) dnnl_memory_desc_destroy(*memory);
+}
+
+static dnnl_status_t choose(dnnl_primitive_desc_t *chosen, dnnl_engine_t engine, const AmpcDnnlLayer *layer,
+                            const dnnl_memory_desc_t *memories, const_dnnl_primitive_attr_t attributes) {
+    Layout source = memories[SOURCE], weights = memories[WEIGHTS], bias = memories[BIAS], result = memories[RESULT];
+    if (!layer->is_convolution)
+        return dnnl_matmul_primitive_desc_create(chosen, engine, source, weights, bias, result, attributes);
+    return dnnl_convolution_forward_primitive_desc_create(
+        chosen, engine, dnnl_forward_inference, dnnl_convolution_direct, source, weights, bias, result, layer->strides,
+        layer->gaps, layer->before, layer->after, attributes);
+}
+#else
+typedef const dnnl_memory_desc_t *Layout;
+
+static Layout layout_of(const dnnl_memory_desc_t *memory) {
     return memory;
 }
 
-static dnnl_primitive_desc_t choose_implementation(const AmpcDnnlModel *model, const AmpcDnnlLayer *layer) {
-    dnnl_memory_desc_t source = describe(&layer->source, true), result = describe(&layer->result, true);
-    dnnl_memory_desc_t weights = describe(&layer->weights, layer->weights.offset < 0);
-    dnnl_memory_desc_t bias = describe(&layer->bias, true);
+static dnnl_status_t describe(dnnl_memory_desc_t *memory, const AmpcDnnlTensor *tensor, bool with_strides) {
+    dnnl_data_type_t type = tensor->is_bfloat16 ? dnnl_bf16 : dnnl_f32;
+    return with_strides
+               ? dnnl_memory_desc_init_by_strides(memory, (int)tensor->rank, tensor->shape, type, tensor->strides)
+               : dnnl_memory_desc_init_by_tag(memory, (int)tensor->rank, tensor->shape, type, dnnl_format_tag_any);
+}
+
+static void forget(const dnnl_memory_desc_t *memory) {
+    (void)memory;
+}
+
+static dnnl_status_t choose(dnnl_primitive_desc_t *chosen, dnnl_engine_t engine, const AmpcDnnlLayer *layer,
+                            const dnnl_memory_desc_t *memories, const_dnnl_primitive_attr_t attributes) {
+    Layout source = &memories[SOURCE], weights = &memories[WEIGHTS], bias = &memories[BIAS], result = &memories[RESULT];
     union {
         dnnl_convolution_desc_t convolution;
         dnnl_matmul_desc_t product;
     } operation;
-    bool failed = layer->is_convolution
-                      ? dnnl_dilated_convolution_forward_desc_init(
-                            &operation.convolution, dnnl_forward_inference, dnnl_convolution_direct, &source, &weights,
-                            &bias, &result, layer->strides, layer->gaps, layer->before, layer->after)
-                      : dnnl_matmul_desc_init(&operation.product, &source, &weights, &bias, &result);
+    dnnl_status_t status = layer->is_convolution
+                               ? dnnl_dilated_convolution_forward_desc_init(
+                                     &operation.convolution, dnnl_forward_inference, dnnl_convolution_direct, source,
+                                     weights, bias, result, layer->strides, layer->gaps, layer->before, layer->after)
+                               : dnnl_matmul_desc_init(&operation.product, source, weights, bias, result);
+    return status ? status : dnnl_primitive_desc_create(chosen, &operation, attributes, engine, NULL);
+}
+#endif
+
+static dnnl_primitive_desc_t choose_implementation(const AmpcDnnlModel *model, const AmpcDnnlLayer *layer) {
+    dnnl_memory_desc_t memories[ROLE_COUNT] = {0};
     dnnl_primitive_attr_t attributes = NULL;
     dnnl_primitive_desc_t chosen = NULL;
-    failed = failed || dnnl_primitive_attr_create(&attributes) ||
-             dnnl_primitive_attr_set_scratchpad_mode(attributes, dnnl_scratchpad_mode_user) ||
-             dnnl_primitive_desc_create(&chosen, &operation, attributes, model->engine, NULL);
+    bool failed = describe(&memories[SOURCE], &layer->source, true) ||
+                  describe(&memories[WEIGHTS], &layer->weights, layer->weights.offset < 0) ||
+                  describe(&memories[BIAS], &layer->bias, true) || describe(&memories[RESULT], &layer->result, true) ||
+                  dnnl_primitive_attr_create(&attributes) ||
+                  dnnl_primitive_attr_set_scratchpad_mode(attributes, dnnl_scratchpad_mode_user) ||
+                  choose(&chosen, model->engine, layer, memories, attributes);
     dnnl_primitive_attr_destroy(attributes);
+    for (int role = 0; role < ROLE_COUNT; role++) forget(&memories[role]);
     return failed ? NULL : chosen;
 }
 
-static bool reorder_weights(const AmpcDnnlModel *model, const Layer *layer, const dnnl_memory_desc_t *wanted) {
+static bool reorder_weights(const AmpcDnnlModel *model, const Layer *layer, Layout wanted) {
     const AmpcDnnlTensor *weights = &layer->description->weights;
-    dnnl_memory_desc_t stored = describe(weights, true);
+    dnnl_memory_desc_t stored = {0};
     dnnl_exec_arg_t arguments[] = {{DNNL_ARG_FROM, NULL}, {DNNL_ARG_TO, layer->arguments[WEIGHTS].memory}};
     dnnl_primitive_desc_t chosen = NULL;
     dnnl_primitive_t reorder = NULL;
+    void *data = (void *)(model->weights + weights->offset);
     bool failed =
-        dnnl_memory_create(&arguments[0].memory, &stored, model->engine, (void *)(model->weights + weights->offset)) ||
-        dnnl_reorder_primitive_desc_create(&chosen, &stored, model->engine, wanted, model->engine, NULL) ||
+        describe(&stored, weights, true) ||
+        dnnl_memory_create(&arguments[0].memory, layout_of(&stored), model->engine, data) ||
+        dnnl_reorder_primitive_desc_create(&chosen, layout_of(&stored), model->engine, wanted, model->engine, NULL) ||
         dnnl_primitive_create(&reorder, chosen) || dnnl_primitive_execute(reorder, model->stream, 2, arguments) ||
         dnnl_stream_wait(model->stream);
     dnnl_primitive_destroy(reorder);
     dnnl_primitive_desc_destroy(chosen);
     dnnl_memory_destroy(arguments[0].memory);
+    forget(&stored);
     return !failed;
 }
 
@@ -84,7 +132,7 @@ static bool create_memories(AmpcDnnlModel *model, Layer *layer, const_dnnl_primi
     if (constant) places[WEIGHTS] = DNNL_MEMORY_ALLOCATE; /* NOLINT(performance-no-int-to-ptr) */
     if (description->bias.rank) places[BIAS] = (void *)(model->weights + description->bias.offset);
     for (int role = 0; role < ROLE_COUNT; role++) {
-        const dnnl_memory_desc_t *memory = dnnl_primitive_desc_query_md(chosen, dnnl_query_exec_arg_md, names[role]);
+        Layout memory = dnnl_primitive_desc_query_md(chosen, dnnl_query_exec_arg_md, names[role]);
         layer->arguments[role].arg = names[role];
         if (dnnl_memory_create(&layer->arguments[role].memory, memory, model->engine, places[role])) return false;
         if (role == WEIGHTS && constant && !reorder_weights(model, layer, memory)) return false;

@@ -1,4 +1,4 @@
-/* ampc_dnnl.h - the glue between an object compiled with --offload dnnl and oneDNN 2. Only such objects call it.
+/* ampc_dnnl.h - the glue between an object compiled with --offload dnnl and oneDNN 2 or 3. Only such objects call it.
  * Link with -lampc_dnnl -ldnnl, or compile ampc_dnnl.c as C11 with the application. */
 #ifndef AMPC_DNNL_H
 #define AMPC_DNNL_H
