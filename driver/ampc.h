@@ -5,6 +5,7 @@
 #define AMPC_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -74,6 +75,34 @@ typedef struct {
 /* The commands and options that exist. NULL past the last. */
 AMPC_API const AmpcUsage *ampc_command(int index);
 AMPC_API const AmpcUsage *ampc_option(int index);
+
+/* A compiled model, loaded into this process with its buffers and any state. It serves one thread at a time. */
+typedef struct AmpcModel AmpcModel;
+
+/* Loads the model of the latest compilation, which must be for a CPU that this machine can run. The model does not
+ * depend on the Ampc or on any file. *model is NULL after a failure. */
+AMPC_API AmpcStatus ampc_instantiate(Ampc *ampc, AmpcModel **model);
+AMPC_API void ampc_model_destroy(AmpcModel *model);
+
+typedef struct {
+    const char *name;  /* a call ignores it */
+    const char *dtype; /* as in a report: "float32", "int64", "bool" and so on */
+    int rank;
+    const int64_t *shape;
+    const void *data; /* dense, with the last index varying fastest */
+} AmpcTensor;
+
+/* Calls the model on all its inputs, in order. Their shapes give any run-time lengths, and their elements are converted
+ * as those of samples are. Returns NULL; or a message, valid until the next call, and then the state is as it was. */
+AMPC_API const char *ampc_model_call(AmpcModel *model, const AmpcTensor *inputs, int count);
+
+/* Gives the state the values that it had before the first call. */
+AMPC_API void ampc_model_reset(AmpcModel *model);
+
+/* NULL past the last. An input has no data, and its shape is that at the bounds. An output has the shape and the data
+ * that the latest call gave it, if that call succeeded. */
+AMPC_API const AmpcTensor *ampc_model_input(const AmpcModel *model, int index);
+AMPC_API const AmpcTensor *ampc_model_output(const AmpcModel *model, int index);
 
 #ifdef __cplusplus
 }

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "driver/instance.h"
 #include "driver/outputs.h"
 #include "driver/report/report.h"
 #include "driver/stub.h"
@@ -33,6 +34,8 @@ typedef struct {
     const char *name, *value;
     Bytes contents;
     AmpcResult result;
+    Context *home; /* of the model that is to be made */
+    AmpcModel **model;
 } Request;
 
 typedef AmpcStatus (*Action)(Ampc *ampc, const Request *request);
@@ -230,6 +233,26 @@ AmpcStatus ampc_compile(Ampc *ampc) {
 
 AmpcStatus ampc_execute(Ampc *ampc, const char *command) {
     return guarded(ampc, execute, (Request){command});
+}
+
+static AmpcStatus instantiate(Ampc *ampc, const Request *request) {
+    if (!ampc->build || !ampc->build->options->keeps_interface)
+        return settle(ampc, diagnose_error(ampc->settings, NOWHERE, "no model has been compiled"));
+    if (!request->home) context_out_of_memory(ampc->settings);
+    request->home->out_of_memory = &ampc->out_of_memory;
+    *request->model = instance_create(request->home, ampc->build);
+    bool unchanged = files_check_unchanged(ampc->work);
+    publish(ampc, unchanged ? request->home : ampc->work);
+    return unchanged && *request->model ? AMPC_OK : AMPC_ERROR;
+}
+
+AmpcStatus ampc_instantiate(Ampc *ampc, AmpcModel **model) {
+    Context *home = context_create(NULL);
+    AmpcStatus status = guarded(ampc, instantiate, (Request){.home = home, .model = model});
+    if (status == AMPC_OK) return status;
+    context_destroy(home);
+    *model = NULL;
+    return status;
 }
 
 static AmpcStatus print_result(Ampc *ampc, const Request *request) {

@@ -28,6 +28,7 @@ driver_sources = files(
   'depfile.c',
   'harness.c',
   'identifier.c',
+  'instance.c',
   'library.c',
   'made_up.c',
   'offload_glue.c',

@@ -27,7 +27,7 @@ static void allocate_buffers(const Build *build, Runner *runner) {
     size_t alignment = (size_t)build->codegen.target->alignment;
     *next++ = arena_allocate_aligned(context, (size_t)build->compiled->workspace_bytes, alignment);
     if (build->compiled->state_bytes)
-        *next++ = arena_allocate_aligned(context, (size_t)build->compiled->state_bytes, alignment);
+        *next++ = runner->state = arena_allocate_aligned(context, (size_t)build->compiled->state_bytes, alignment);
     runner->lengths = next;
 }
 
@@ -54,20 +54,24 @@ static bool find_variant(const Build *build, Jit *jit, Runner *runner) {
     return true;
 }
 
-Runner *runner_create(Build *build) {
+bool runner_compile(Build *build) {
     assert(build->stage < STAGE_CODE);
     Context *context = build->context;
     CodegenOptions *codegen = &build->codegen;
     if (!variant_that_runs_here(context, codegen->target)) {
         diagnose_error(context, NOWHERE, "this machine cannot run code for %s",
                        variants_description(context, codegen->target));
-        diagnose_note(context, NOWHERE,
-                      "leave out --target, --cpu and --features; with --reproducible the bits are the same");
-        return NULL;
+        return diagnose_note(context, NOWHERE,
+                             "leave out --target, --cpu and --features; with --reproducible the bits are the same");
     }
     codegen->format = CODE_OBJECT;
     codegen->generic_entry = true;
-    if (!build_until(build, STAGE_CODE)) return NULL;
+    return build_until(build, STAGE_CODE);
+}
+
+Runner *runner_link(const Build *build) {
+    Context *context = build->context;
+    const CodegenOptions *codegen = &build->codegen;
     Bytes object = build->compiled->code;
     Jit *jit =
         codegen->offload ? offload_glue_link(context, object, codegen->prefix) : jit_link(context, object, NULL, 0);
@@ -87,35 +91,42 @@ Runner *runner_create(Build *build) {
     return codegen->threads <= 1 || start_pool(context, codegen->threads, runner) ? runner : NULL;
 }
 
-static void reset_state(const Runner *runner) {
-    runner->reset(runner->pointers[runner->graph->input_count + runner->graph->output_count + 1]);
+Runner *runner_create(Build *build) {
+    return runner_compile(build) ? runner_link(build) : NULL;
 }
 
-void runner_load(const Runner *runner, const Samples *samples, int64_t sample) {
-    if (runner->reset && (sample == 0 || runner->restarts)) reset_state(runner);
-    for (int i = 0; i < samples->input_count; i++)
-        samples_copy(samples, i, sample, runner->graph->inputs[i]->type.dtype, runner->pointers[i]);
+void runner_set_lengths(const Runner *runner, const int64_t *values) {
     for (int place = 0; place < MOST_LENGTHS; place++) {
-        intptr_t length = (intptr_t)samples->lengths[place];
+        intptr_t length = (intptr_t)values[place];
         memcpy((void *)&runner->lengths[place], &length, sizeof length);
     }
 }
 
-static int call_entry(const Runner *runner) {
+void runner_load(const Runner *runner, const Samples *samples, int64_t sample) {
+    if (runner->reset && (sample == 0 || runner->restarts)) runner->reset(runner->state);
+    for (int i = 0; i < samples->input_count; i++)
+        samples_copy(samples, i, sample, runner->graph->inputs[i]->type.dtype, runner->pointers[i]);
+    runner_set_lengths(runner, samples->lengths);
+}
+
+int runner_call_once(const Runner *runner) {
     return runner->entry(runner->pointers, runner->pool ? ampc_pool_for : NULL, runner->pool);
 }
 
 int runner_call(const Runner *runner) {
-    int status = call_entry(runner);
+    int status = runner_call_once(runner);
     if (status != RUN_BAD_LENGTH || !runner->reset) return status;
-    reset_state(runner);
-    return call_entry(runner);
+    runner->reset(runner->state);
+    return runner_call_once(runner);
+}
+
+const char *runner_failure(int status) {
+    assert(status == RUN_BAD_INDEX || status == RUN_BAD_LENGTH); /* the rest is our own choice */
+    return status == RUN_BAD_INDEX ? "an index that is out of range" : "a state that is longer than its bound";
 }
 
 bool runner_call_checked(Context *context, const Runner *runner, int64_t sample) {
-    int status = call_entry(runner);
-    assert(status == RUN_OK || status == RUN_BAD_INDEX || status == RUN_BAD_LENGTH); /* the rest is our own choice */
-    return status == RUN_OK || diagnose_error(context, NOWHERE, "sample %lld leads to %s", (long long)sample,
-                                              status == RUN_BAD_INDEX ? "an index that is out of range"
-                                                                      : "a state that is longer than its bound");
+    int status = runner_call_once(runner);
+    return status == RUN_OK ||
+           diagnose_error(context, NOWHERE, "sample %lld leads to %s", (long long)sample, runner_failure(status));
 }

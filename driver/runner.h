@@ -14,23 +14,33 @@ typedef struct {
     const Compiled *variant;
     int (*entry)(void *const *pointers, ParallelFor parallel_for, void *pool);
     int (*reset)(void *state); /* NULL if the model has no state */
-    bool restarts;             /* each sample is a first call: see growing_port */
-    void **pointers;           /* inputs, outputs, workspace, state and lengths */
-    void **lengths;            /* where those start among the pointers */
-    const Tensor **outputs;    /* over those buffers, so each call changes them */
-    AmpcPool *pool;            /* NULL without --threads */
+    void *state;
+    bool restarts;          /* each sample is a first call: see growing_port */
+    void **pointers;        /* inputs, outputs, workspace, state and lengths */
+    void **lengths;         /* where those start among the pointers */
+    const Tensor **outputs; /* over those buffers, so each call changes them */
+    AmpcPool *pool;         /* NULL without --threads */
 } Runner;
 
 /* Takes the build to STAGE_CODE, which it must not have reached. The runner lasts as long as the build's context.
  * NULL after a diagnostic, as when this machine cannot run the target's code. */
 Runner *runner_create(Build *build);
 
+/* Its two halves. If the build is given another context between them, the runner lasts as long as that one, although
+ * its `graph`, which only runner_load reads, does not. */
+bool runner_compile(Build *build);
+Runner *runner_link(const Build *build);
+
+void runner_set_lengths(const Runner *runner, const int64_t *values); /* by Length.place */
+
 /* Copies one sample to the inputs, converted to their types. Samples are consecutive calls, so the first one also
  * gives the state its first values. Inputs beyond those of the samples keep what they hold. */
 void runner_load(const Runner *runner, const Samples *samples, int64_t sample);
 
-/* RUN_OK; or an error, and then the outputs hold no result. A cache that is full starts over. */
+/* RUN_OK; or an error, and then the outputs hold no result. In runner_call, a cache that is full starts over. */
+int runner_call_once(const Runner *runner);
 int runner_call(const Runner *runner);
+const char *runner_failure(int status); /* "an index that is out of range" */
 
 /* False after a diagnostic that names the sample. Here a full cache is an error. */
 bool runner_call_checked(Context *context, const Runner *runner, int64_t sample);

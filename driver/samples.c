@@ -83,6 +83,11 @@ static bool read_argument(Context *context, const char *argument, const Graph *g
     return supply_named(context, &file, graph->inputs[input]->origin.id, &supplies[input]);
 }
 
+bool integer_fits(Dtype from, Dtype to, Scalar value) {
+    bool changes_sign = value.integer < 0 && dtypes[from].is_signed != dtypes[to].is_signed;
+    return !changes_sign && scalar_convert(from, to, value).integer == value.integer;
+}
+
 /* A float input takes any number, rounded if need be. An integer input takes only integers that it can hold. */
 static bool check_values(Context *context, const Supply *supply, const Node *input) {
     Dtype from = supply->tensor->type.dtype, to = input->type.dtype;
@@ -91,9 +96,7 @@ static bool check_values(Context *context, const Supply *supply, const Node *inp
                               dtypes[to].name, supply->path, dtypes[from].name);
     if (from == to || dtypes[to].is_float) return true;
     for (int64_t i = 0, count = type_elements(&supply->tensor->type); i < count; i++) {
-        Scalar value = tensor_element(supply->tensor, i);
-        bool changes_sign = value.integer < 0 && dtypes[from].is_signed != dtypes[to].is_signed;
-        if (changes_sign || scalar_convert(from, to, value).integer != value.integer)
+        if (!integer_fits(from, to, tensor_element(supply->tensor, i)))
             return diagnose_error(context, NOWHERE, "input '%s' is %s, which cannot hold element %" PRId64 " of '%s'",
                                   input->origin.id, dtypes[to].name, i, supply->path);
         if (i * dtypes[from].bytes % FILE_EVICTION_BYTES == 0) file_evict(context, supply->tensor->data);

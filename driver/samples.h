@@ -22,6 +22,9 @@ typedef struct {
 /* `arguments` are those of --input. Nothing is copied from a mapped file. NULL after a diagnostic. */
 Samples *samples_load(Context *context, const Strings *arguments, const Graph *graph);
 
+/* Whether an integer keeps its value in another integer type. */
+bool integer_fits(Dtype from, Dtype to, Scalar value);
+
 /* With no values yet. */
 Samples *samples_create(Context *context, const Graph *graph, int64_t count);
 
