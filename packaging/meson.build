@@ -17,8 +17,8 @@ facts = {
 
 install_headers('../driver/ampc.h')
 install_subdir('../runtime_stub', exclude_files: 'stub.h.in', install_dir: runtime_stub_folder, strip_directory: true)
-# Only the glue links oneDNN, so ampc builds without it. The glue needs this function of version 2.
-if compiler.has_header_symbol('dnnl.h', 'dnnl_matmul_desc_init')
+# Only the glue links oneDNN, so ampc builds without it. A wheel cannot know which version its user will have.
+if not wheel and compiler.has_header('dnnl.h')
   products += static_library('ampc_dnnl', '../runtime_stub/ampc_dnnl.c', pic: true, install: true)
   products += shared_module('ampc-dnnl', '../runtime_stub/ampc_dnnl.c', name_prefix: '',
     dependencies: [compiler.find_library('dnnl'), dependency('threads')], install: true, install_dir: module_folder)

@@ -3,6 +3,7 @@
 import os
 import pathlib
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,16 @@ from boards import BOARDS  # noqa: E402
 class DigitsTest(CommandTest):
     def assert_reads_digits(self, printed):
         self.assertGreaterEqual(int(re.search(r"(\d+) of 200 held-out digits are right", printed)[1]), 194)
+
+    def clone(self):
+        """Clones the files as they are now, committed or not."""
+        for name in self.execute("git", "ls-files", "-zco", "--exclude-standard", cwd=ROOT).stdout.split("\0"):
+            if (ROOT / name).is_file():
+                shutil.copymode(ROOT / name, self.write(f"origin/{name}", (ROOT / name).read_bytes()))
+        git = ["git", "-C", "origin", "-c", "user.name=test", "-c", "user.email=test@example.org"]
+        for words in ["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "test"]:
+            self.execute(*git, *words)
+        self.execute("git", "clone", (self.folder / "origin").as_uri(), "my clone")
 
     def run_firmware(self, image, board="m4"):
         (self.folder / "firmware.elf").write_bytes((self.folder / image).read_bytes())

@@ -22,8 +22,9 @@ PROJECT_PROGRAMS = re.compile(r"(\./)?(build|scripts|benchmarks|examples)/[\w./-
 # These are only checked to name files and options that exist.
 NOT_RUN = [
     r"\b(sudo|pip3?|venv)\b",  # changes the machine or needs the network; package_test installs into a folder
-    r"\bscripts/(test|lint|package|fuzz)\b|\.ci/run",  # CI, package_test or fuzz/seeds_test does that work
+    r"\bscripts/(test|lint|package|wheel|fuzz)\b|\.ci/run",  # CI, package_test or fuzz/seeds_test does that work
     r"\b(benchmarks|examples|scripts)/\S+\.py\b",  # needs PyTorch, or minutes
+    r"\bAMPC_LIBRARY=",  # python/module_test uses the module in this way
     r"--bound past=",  # needs a model with a cache, as in driver/lengths_test
     r"\$layer\b",  # codegen/architecture_test runs these, and compares their output too
 ]

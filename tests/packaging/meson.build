@@ -8,3 +8,4 @@ command_tests += [
   'manual_test',
   'package_test',
 ]
+slow_tests += ['new_system_test', 'new_libraries_test']

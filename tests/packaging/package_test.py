@@ -4,21 +4,10 @@ One unoptimized build serves both."""
 import os
 import shutil
 
-from command import ROOT
 from installed import DigitsTest
 
 
 class Package(DigitsTest):
-    def clone(self):
-        """Clones the files as they are now, committed or not."""
-        for name in self.execute("git", "ls-files", "-zco", "--exclude-standard", cwd=ROOT).stdout.split("\0"):
-            if (ROOT / name).is_file():
-                shutil.copymode(ROOT / name, self.write(f"origin/{name}", (ROOT / name).read_bytes()))
-        git = ["git", "-C", "origin", "-c", "user.name=test", "-c", "user.email=test@example.org"]
-        for words in ["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "test"]:
-            self.execute(*git, *words)
-        self.execute("git", "clone", (self.folder / "origin").as_uri(), "my clone")
-
     def check_installation(self, prefix, **variables):
         library = next(prefix.glob("lib*/**/libampc.so")).parent
         environment = {
