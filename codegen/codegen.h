@@ -10,10 +10,28 @@ typedef enum { CODE_OBJECT, CODE_ASSEMBLY, CODE_LLVM } CodeFormat;
 
 typedef struct Compiled Compiled;
 
+#define WEIGHTS_FILE_MAGIC "ampcwts1"
+
 enum { JOB_STEP_NUMBER = 1 }; /* see generic_entry */
 
 /* What ends the second name of an entry point; see emit/stamp.h. */
 #define STAMP_FORMAT "_for_header_%08x"
+
+/* One of the separate kinds of RAM that hold the workspace between them. */
+typedef struct {
+    const char *name;
+    int64_t bytes;
+} Bank;
+
+enum { MOST_BANKS = 8 };
+
+/* What PREFIX_self_test runs, and what must come of it. The tensors are dense, at the lengths. */
+typedef struct {
+    const Tensor **inputs;
+    const Tensor **least, **most; /* of each output's elements; a NaN in the first lets anything pass */
+    int64_t lengths[MOST_LENGTHS];
+    int calls; /* after a reset, each with the same inputs; the outputs are those of the last */
+} SelfTest;
 
 typedef struct {
     const Target *target; /* with any fallbacks, each of which gets a variant of the code */
@@ -26,6 +44,18 @@ typedef struct {
     int64_t winograd_threshold; /* Winograd only where it saves more cycles than this */
     bool no_folds;              /* scales stay out of the weights, and additions stay apart */
     int64_t max_ram, max_flash; /* 0 for no limit */
+    bool rescales_in_float;     /* as hosted code does without --reproducible; for code that stands in for such */
+
+    const Bank *banks; /* the fastest first; without any, the workspace is one block */
+    int bank_count;
+    int64_t step_work;           /* 0, or the most operations (schedules/work.h) that one call of PREFIX_step does */
+    bool hooks;                  /* each call of a kernel is announced to two functions of the application's */
+    const SelfTest *self_test;   /* or NULL */
+    const char *weights_section; /* NULL for the usual one */
+
+    /* If set, the weights go to Compiled.weights_file, and the caller passes them in. This text says all that the
+     * caller assumes of the tensors, since a file must not be accepted by a program that assumes otherwise. */
+    const char *interface_for_weights;
 
     /* Checks the result of each stage, in time that grows with the tensors. It is for tests. */
     bool verify;
@@ -63,6 +93,7 @@ typedef struct {
     int64_t products, activation_bytes, weight_bytes;
     int instruction; /* the row of multiply_adds that makes those products */
     int workers;
+    int kernel; /* the number that the hooks are given */
 } StepFacts;
 
 /* One tenant of the workspace, from its first step to its last. */
@@ -71,7 +102,14 @@ typedef struct {
     const char *role; /* "tensor", "lines" or "scratch" */
     int64_t offset, bytes;
     int first_step, last_step;
+    int bank;
 } BufferFacts;
+
+/* The offsets of buffers count through all the banks, as if those lay end to end. */
+typedef struct {
+    int64_t offset, bytes;
+    double accesses; /* about how many elements a run loads and stores there */
+} BankFacts;
 
 /* One packed constant. */
 typedef struct {
@@ -93,6 +131,13 @@ struct Compiled {
     const void *packed_weights; /* for rewrite_weights */
     int step_count, buffer_count, weight_count;
     int busiest_step; /* during which the most bytes of the workspace are in use */
+    BankFacts banks[MOST_BANKS];
+    const Node **kernels; /* the operator of each, by StepFacts.kernel, through all the variants */
+    int kernel_count;
+    int first_kernel;   /* of a variant */
+    int job_pointers;   /* the size of what PREFIX_step works on */
+    Bytes weights_file; /* empty if the weights are in the object */
+    uint64_t code_id;   /* that the file names */
     /* What is known of each variant before there is code, in the order of the targets. There is at least one. */
     Compiled *variants;
     int variant_count;

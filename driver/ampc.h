@@ -43,10 +43,11 @@ AMPC_API AmpcStatus ampc_compile(Ampc *ampc);
 /* Does what `ampc COMMAND` does, and writes the files that the options name. */
 AMPC_API AmpcStatus ampc_execute(Ampc *ampc, const char *command);
 
-typedef enum { AMPC_OUTPUT, AMPC_HEADER, AMPC_REPORT_JSON, AMPC_REPORT_HTML, AMPC_SUMMARY } AmpcResult;
+typedef enum { AMPC_OUTPUT, AMPC_HEADER, AMPC_REPORT_JSON, AMPC_REPORT_HTML, AMPC_SUMMARY, AMPC_WEIGHTS } AmpcResult;
 
 /* A result of the latest compilation or command, valid until the next; NULL if it has no such result. AMPC_OUTPUT is
- * what -o would hold. The others are text, and a zero follows them. `size` may be NULL. */
+ * what -o would hold, and AMPC_WEIGHTS what --weights-out would. The others are text, and a zero follows them. `size`
+ * may be NULL. */
 AMPC_API const void *ampc_result(Ampc *ampc, AmpcResult result, size_t *size);
 
 typedef enum { AMPC_SEVERITY_NOTE, AMPC_SEVERITY_WARNING, AMPC_SEVERITY_ERROR } AmpcSeverity;

@@ -6,6 +6,7 @@
 #include "amp/rewrite.h"
 #include "codegen/targets/variants.h"
 #include "driver/accuracy.h"
+#include "driver/expectation.h"
 #include "driver/identifier.h"
 #include "driver/model.h"
 #include "driver/stub.h"
@@ -47,7 +48,21 @@ static const Graph *check_error(Build *build) {
     return build->options->max_error == 0 || build->tuning || accuracy_check(build) ? build->graph : NULL;
 }
 
+/* Code that is only to run in this process has the generic entry, and none of an application's interface. */
+static bool choose_interface(Build *build) {
+    const Options *options = build->options;
+    CodegenOptions *codegen = &build->codegen;
+    if (codegen->generic_entry) return true;
+    codegen->banks = options->banks.items;
+    codegen->bank_count = options->banks.count;
+    codegen->hooks = options->hooks;
+    codegen->weights_section = options->weights_section;
+    if (options->weights_out) codegen->interface_for_weights = stub_assumptions(build);
+    return !options->self_test || (codegen->self_test = expect_outputs(build)) != NULL;
+}
+
 static const Graph *generate(Build *build) {
+    if (!choose_interface(build)) return NULL;
     stub_request_stamp(build);
     build->compiled = generate_code(build->context, build->graph, &build->codegen);
     return build->compiled ? build->graph : NULL;
@@ -146,7 +161,9 @@ static bool choose_codegen(Context *context, const Options *options, CodegenOpti
         .reproducible = options->reproducible,
         .no_folds = options->reproducible,
         .offload = options->offload != 0,
-        .direct_convolution = options->convolution == CONVOLUTION_DIRECT,
+        .direct_convolution =
+            options->convolution == CONVOLUTION_DIRECT || options->step_work, /* its units are large */
+        .step_work = options->step_work,
         .max_ram = options->max_ram,
         .max_flash = options->max_flash,
     };

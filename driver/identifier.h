@@ -4,6 +4,8 @@
 
 #include "support/context.h"
 
+#define BANK_PARAMETER "workspace_" /* and then the name of a bank of RAM */
+
 /* Underscores replace the ASCII characters that C does not allow, and one goes before a leading digit. A run of other
  * characters becomes an x followed by its bytes in hexadecimal. */
 char *identifier_from(Context *context, const char *text);

@@ -23,7 +23,7 @@ struct Ampc {
     Options options;
 
     Build *build; /* the latest, if it succeeded */
-    Bytes results[AMPC_SUMMARY + 1];
+    Bytes results[AMPC_WEIGHTS + 1];
 
     const AmpcDiagnostic *diagnostics;
     int diagnostic_count;
@@ -255,11 +255,16 @@ AmpcStatus ampc_instantiate(Ampc *ampc, AmpcModel **model) {
     return status;
 }
 
+static Bytes weights_file(const Build *build) {
+    return build->compiled->weights_file;
+}
+
 static AmpcStatus print_result(Ampc *ampc, const Request *request) {
     static Bytes (*const printers[])(const Build *) = {[AMPC_HEADER] = stub_print,
                                                        [AMPC_REPORT_JSON] = report_json,
                                                        [AMPC_REPORT_HTML] = report_html,
-                                                       [AMPC_SUMMARY] = report_summary};
+                                                       [AMPC_SUMMARY] = report_summary,
+                                                       [AMPC_WEIGHTS] = weights_file};
     if (ampc->build->compiled) ampc->results[request->result] = printers[request->result](ampc->build);
     return AMPC_OK;
 }

@@ -26,6 +26,7 @@ driver_sources = files(
   'commands/run.c',
   'commands/tune.c',
   'depfile.c',
+  'expectation.c',
   'harness.c',
   'identifier.c',
   'instance.c',

@@ -12,7 +12,13 @@
 #include "ir/length.h"
 #include "support/file.h"
 
-enum { MAX_THREADS = 256, MAX_REPEATS = 1000000 };
+enum {
+    MAX_THREADS = 256,
+    MAX_REPEATS = 1000000,
+    LEAST_STEP_WORK = 256,
+    MOST_STEP_WORK = 1 << 30,
+    LONGEST_SECTION = 128
+};
 
 typedef struct Option {
     AmpcUsage usage;
@@ -104,6 +110,41 @@ static bool parse_size(Context *context, const Option *option, const char *value
         return refuse(context, option, value, "a positive size such as 65536, 64K or 1.5M");
     *(int64_t *)field = (int64_t)size;
     return true;
+}
+
+static bool parse_work(Context *context, const Option *option, const char *value, void *field) {
+    int64_t work = 0;
+    if (!parse_size(context, option, value, &work)) return false;
+    if (work < LEAST_STEP_WORK || work > MOST_STEP_WORK)
+        return refuse(context, option, value, "from 256 to 1G operations");
+    *(int64_t *)field = work;
+    return true;
+}
+
+/* The name becomes the end of a parameter's, so it must be one that the header can use as it is. */
+static bool parse_bank(Context *context, const Option *option, const char *value, void *field) {
+    size_t length = strcspn(value, "=");
+    const char *wanted = arena_format(context, BANK_PARAMETER "%.*s", (int)length, value), *parameter = wanted;
+    identifiers_make_distinct(context, &parameter, 1);
+    if (!value[length] || strcasecmp(parameter, wanted) != 0)
+        return refuse(context, option, value, "a name of letters and digits, and a size, as in dtcm=32K");
+    Bank bank = {parameter + strlen(BANK_PARAMETER)};
+    if (!parse_size(context, option, value + length + 1, &bank.bytes)) return false;
+    Banks *banks = field;
+    int place = 0;
+    while (place < banks->count && strcmp(banks->items[place].name, bank.name) != 0) place++;
+    if (place == MOST_BANKS)
+        return diagnose_error(context, NOWHERE, "there may be at most %d banks of RAM", MOST_BANKS);
+    if (place == banks->count) APPEND(context, banks->items, banks->count, bank);
+    banks->items[place] = bank;
+    return true;
+}
+
+static bool parse_section(Context *context, const Option *option, const char *value, void *field) {
+    bool is_plain = !isdigit((unsigned char)*value) && strlen(value) <= LONGEST_SECTION;
+    for (const char *at = value; *at; at++) is_plain &= isalnum((unsigned char)*at) || strchr("._$,", *at);
+    if (!is_plain) return refuse(context, option, value, "the name of a section, such as .qspi");
+    return parse_string(context, option, value, field);
 }
 
 static bool parse_bound(Context *context, const Option *option, const char *value, void *field) {
@@ -254,6 +295,19 @@ static const Option table[] = {
     {{"max-error", "E", "Keep the relative error on the samples of --input at or under E, or fail"},
      parse_bound, FIELD(max_error)},
 
+    {{"ram", "NAME=SIZE", "Spread the workspace over banks of RAM, named fastest first (repeatable)"},
+     parse_bank, FIELD(banks)},
+    {{"weights-section", "NAME", "Put the weights in this section of the object"},
+     parse_section, FIELD(weights_section)},
+    {{"weights-out", "FILE", "Write the weights to a file, which the caller loads, and not to the object"},
+     parse_string, FIELD(weights_out), "compile"},
+    {{"step-work", "N", "Also emit PREFIX_step, which does at most N operations of a run at a time"},
+     parse_work, FIELD(step_work)},
+    {{"hooks", NULL, "Call the application's PREFIX_before_kernel and PREFIX_after_kernel"},
+     parse_switch, FIELD(hooks)},
+    {{"self-test", NULL, "Also emit PREFIX_self_test, with the first sample and its expected outputs"},
+     parse_switch, FIELD(self_test)},
+
     {{"name", "PREFIX", "The prefix of the C names; the output's stem by default"},
      parse_prefix, FIELD(name)},
     {{"header", "FILE", "Where the C stub goes; the output with .h by default"},
@@ -312,6 +366,14 @@ bool options_check(Context *context, const Options *options, const char *command
         return diagnose_error(context, NOWHERE, "--offload cannot go with --%s: oneDNN %s",
                               options->reproducible ? "reproducible" : "max-ram",
                               options->reproducible ? "orders its sums as it likes" : "takes memory from the heap");
+    if (options->offload && (options->weights_out || options->step_work))
+        return diagnose_error(context, NOWHERE, "--offload cannot go with --%s: oneDNN %s",
+                              options->weights_out ? "weights-out" : "step-work",
+                              options->weights_out ? "keeps a copy of the weights" : "runs each layer whole");
+    if (options->weights_out && options->weights_section)
+        return diagnose_error(
+            context, NOWHERE,
+            "--weights-section has nothing to hold, since --weights-out takes the weights out of the object");
     bool is_int8 = options->precision == PRECISION_INT8;
     if (is_int8 && !options->inputs.count)
         return diagnose_error(context, NOWHERE,

@@ -2,6 +2,7 @@
 #ifndef AMPC_DRIVER_OPTIONS_H
 #define AMPC_DRIVER_OPTIONS_H
 
+#include "codegen/codegen.h"
 #include "driver/ampc.h"
 #include "frontend/bindings.h"
 
@@ -24,6 +25,11 @@ typedef struct {
     ValueBinding *items;
     int count;
 } Settings;
+
+typedef struct {
+    Bank *items;
+    int count;
+} Banks;
 
 /* An option that takes one of several words is stored as that word's position in its row of options.c, counted from 1.
  * It is 0 if the option was not given. */
@@ -50,6 +56,11 @@ typedef struct {
     bool reproducible;
     int64_t max_ram, max_flash;
     double max_error;
+
+    Banks banks;
+    const char *weights_section, *weights_out;
+    int64_t step_work;
+    bool hooks, self_test;
 
     const char *output, *header, *name, *report, *depfile;
     int emit, repeats;

@@ -11,9 +11,9 @@
 #include "support/file.h"
 
 /* In the order of writing. The output comes last, so that a build system never finds it newer than the rest. */
-enum { HEADER, REPORT, DEPFILE, OUTPUT, ROLE_COUNT };
-static const char *const roles[ROLE_COUNT] = {"header", "report", "depfile", "output"};
-static const char *const role_options[ROLE_COUNT] = {"--header", "--report", "--depfile", "-o"};
+enum { HEADER, REPORT, DEPFILE, WEIGHTS, OUTPUT, ROLE_COUNT };
+static const char *const roles[ROLE_COUNT] = {"header", "report", "depfile", "weights file", "output"};
+static const char *const role_options[ROLE_COUNT] = {"--header", "--report", "--depfile", "--weights-out", "-o"};
 
 /* Sets the path of each file that this command will write, and leaves NULL for the others. */
 static void choose_paths(Context *context, const Command *command, const Options *options, OutputFile *files) {
@@ -23,6 +23,7 @@ static void choose_paths(Context *context, const Command *command, const Options
     files[HEADER] = (OutputFile){command_gives_object(command, options) ? header : NULL};
     files[REPORT] = (OutputFile){options->report};
     files[DEPFILE] = (OutputFile){options->depfile};
+    files[WEIGHTS] = (OutputFile){options->emit <= EMIT_LLVM ? options->weights_out : NULL};
     files[OUTPUT] = (OutputFile){output};
 }
 
@@ -64,6 +65,7 @@ bool outputs_write(Build *build, const Command *command, Bytes output) {
     choose_paths(context, command, build->options, files);
     files[OUTPUT].contents = output;
     if (files[HEADER].path) files[HEADER].contents = stub_print(build);
+    if (files[WEIGHTS].path) files[WEIGHTS].contents = build->compiled->weights_file;
     if (files[REPORT].path) {
         if (!build_until(build, STAGE_CODE) || (build->options->inputs.count && !accuracy_compare(build))) return false;
         files[REPORT].contents =

@@ -57,6 +57,7 @@ static const Kind kinds[] = {
     {BY_COMPILER, is_object, .extensions = ".o .obj "},
     {BY_ANYONE, is_tensor_file, .extensions = ".npy .npz .safetensors "},
     {BY_COMPILER, stub_recognize},
+    {BY_ANYONE, .opening = WEIGHTS_FILE_MAGIC}, /* it may be the only copy, and others use its usual extensions */
     {BY_COMPILER, .opening = "; ModuleID", .extensions = ".ll "},
     {BY_COMPILER, .opening = ".", {"_run:", "_run_for_header_"}, ".s .asm "},
     {BY_COMPILER, .opening = "<!DOCTYPE html", {"\"workspace_bytes\""}, ".html "},   /* --report */

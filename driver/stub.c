@@ -11,6 +11,7 @@
 #include "driver/template.h"
 #include "driver/templates.h"
 #include "ir/length.h"
+#include "ir/operator.h"
 #include "ir/quantization.h"
 #include "support/name_table.h"
 #include "support/text.h"
@@ -33,7 +34,8 @@ static const char *number(Context *context, int64_t value) {
 }
 
 typedef struct {
-    Text macros, parameters;
+    Text macros, sizes;
+    Text parameters, outputs, memory; /* the first has the tensors and the lengths */
     bool has_dtype[DTYPE_COUNT], has_lengths;
 } Interface;
 
@@ -72,6 +74,7 @@ static void describe_port(Context *context, const char *prefix, Port port, Inter
     text_format(text, "#define %s_BYTES %" PRId64 "\n\n", macro, type_bytes(type));
     text_format(&interface->parameters, "%s%s *%s, ", port.is_input ? "const " : "", dtypes[type->dtype].c_name,
                 port.identifier);
+    if (!port.is_input) text_format(&interface->outputs, "%s *%s, ", dtypes[type->dtype].c_name, port.identifier);
     interface->has_dtype[type->dtype] = true;
 }
 
@@ -84,13 +87,42 @@ static void describe_length(Context *context, const char *prefix, const Length *
     if (!is_kept) text_format(&interface->parameters, "size_t %s, ", identifier);
 }
 
-/* The state comes first among the names, so that it keeps its own and a tensor called `state` gives way. */
-static const char **make_identifiers(Context *context, const char *const *names, int count, bool has_state) {
-    const char **identifiers = NEW_ARRAY(context, const char *, count + 1);
-    identifiers[0] = "state";
-    memcpy((void *)(identifiers + 1), (const void *)names, (size_t)count * sizeof *names);
-    identifiers_make_distinct(context, identifiers + !has_state, count + has_state);
-    return identifiers + 1;
+/* The header's own names come first, so that they stay as they are and a tensor called `state` gives way. */
+static const char **make_identifiers(Context *context, const char *const *names, int count, Strings own) {
+    int first = own.count;
+    for (int i = 0; i < count; i++) APPEND(context, own.items, own.count, names[i]);
+    identifiers_make_distinct(context, own.items, own.count);
+    return own.items + first;
+}
+
+/* The parameters that come after the lengths. Returns the names that no tensor may have. */
+static Strings describe_memory(Context *context, const CodegenOptions *codegen, const Compiled *compiled,
+                               Interface *interface) {
+    Strings names = {0};
+    Text *memory = &interface->memory;
+    if (codegen->interface_for_weights) {
+        APPEND(context, names.items, names.count, "weights");
+        text_format(memory, "const struct %s_weights *weights, ", codegen->prefix);
+    }
+    if (compiled->state_bytes) {
+        APPEND(context, names.items, names.count, "state");
+        text_format(memory, "void *state, ");
+    }
+    for (int i = 0; i < codegen->bank_count; i++) {
+        const char *name = arena_format(context, BANK_PARAMETER "%s", codegen->banks[i].name);
+        APPEND(context, names.items, names.count, name);
+        text_format(memory, "%svoid *%s", i ? ", " : "", name);
+        text_format(&interface->sizes, "#define %s_BYTES %" PRId64 "\n",
+                    identifier_upper(context, arena_format(context, "%s_%s", codegen->prefix, name)),
+                    compiled->banks[i].bytes);
+    }
+    if (!codegen->bank_count) {
+        text_format(memory, "void *workspace");
+        text_format(&interface->sizes, "#define %s_WORKSPACE_BYTES %" PRId64 "\n",
+                    identifier_upper(context, codegen->prefix), compiled->workspace_bytes);
+    }
+    if (codegen->step_work) APPEND(context, names.items, names.count, "job");
+    return names;
 }
 
 /* Relay's spelling is exact and does not depend on the locale, but it gives a whole number no point. */
@@ -99,13 +131,17 @@ static const char *float_text(Context *context, double value) {
     return strpbrk(text, ".e") ? text : arena_format(context, "%.*s.0f", (int)strlen(text) - 1, text);
 }
 
+static WholeQuantization port_quantization(Context *context, const Graph *graph, const WholeQuantization *inputs,
+                                           int port) {
+    return port < graph->input_count ? inputs[port]
+                                     : output_quantization(context, graph->outputs[port - graph->input_count].node);
+}
+
 static void describe_quantization(Context *context, const char *prefix, const Graph *graph, const char **identifiers,
                                   Text *text) {
     const WholeQuantization *inputs = input_quantizations(context, graph);
     for (int i = 0; i < graph->input_count + graph->output_count; i++) {
-        WholeQuantization port = i < graph->input_count
-                                     ? inputs[i]
-                                     : output_quantization(context, graph->outputs[i - graph->input_count].node);
+        WholeQuantization port = port_quantization(context, graph, inputs, i);
         if (!port.is_quantized) continue;
         const char *macro = identifier_upper(context, arena_format(context, "%s_%s", prefix, identifiers[i]));
         text_format(text, "/* An element q of %s stands for SCALE * (q - ZERO_POINT). */\n", identifiers[i]);
@@ -114,16 +150,21 @@ static void describe_quantization(Context *context, const char *prefix, const Gr
     }
 }
 
-static Interface describe_interface(Context *context, const char *prefix, const Graph *graph, bool has_state) {
+static Interface describe_interface(const Build *build, const Compiled *compiled) {
+    Context *context = build->context;
+    const char *prefix = build->codegen.prefix;
+    const Graph *graph = build->graph;
+    Text empty = {.context = context};
+    Interface interface = {empty, empty, empty, empty, empty};
+    Strings own = describe_memory(context, &build->codegen, compiled, &interface);
     Lengths lengths = graph_lengths(context, graph);
     int inputs = graph->input_count, count = inputs + graph->output_count;
     const char **names = NEW_ARRAY(context, const char *, count + lengths.count);
     for (int i = 0; i < count; i++)
         names[i] = i < inputs ? graph->inputs[i]->origin.id : output_name(context, graph, i - inputs);
     for (int i = 0; i < lengths.count; i++) names[count + i] = lengths.items[i]->name;
-    const char **identifiers = make_identifiers(context, names, count + lengths.count, has_state);
+    const char **identifiers = make_identifiers(context, names, count + lengths.count, own);
 
-    Interface interface = {.macros.context = context, .parameters.context = context};
     for (int i = 0; i < count; i++) {
         const Node *node = i < inputs ? graph->inputs[i] : graph->outputs[i - inputs].node;
         Type type = node_type(node);
@@ -132,7 +173,6 @@ static Interface describe_interface(Context *context, const char *prefix, const 
     }
     for (int i = 0; i < lengths.count; i++)
         describe_length(context, prefix, lengths.items[i], identifiers[count + i], lengths.next[i] != NULL, &interface);
-    if (has_state) text_format(&interface.parameters, "void *state, ");
     interface.has_lengths = lengths.count > 0;
     describe_quantization(context, prefix, graph, identifiers, &interface.macros);
     return interface;
@@ -151,11 +191,51 @@ static const char *variant_names(Context *context, const Target *best) {
     return text.data;
 }
 
+/* As an initializer, a line for each. */
+static const char *kernel_names(Context *context, const Compiled *compiled) {
+    Text text = {.context = context};
+    text_format(&text, "{");
+    for (int i = 0; i < compiled->kernel_count; i++) {
+        const Node *node = compiled->kernels[i];
+        const char *name = arena_format(context, "%s (%s)", node->origin.id ? node->origin.id : "",
+                                        node->op ? node->op->name : "copy");
+        text_format(&text, "%s \\\n    %s", i ? "," : "", quoted(context, name));
+    }
+    text_format(&text, "%s}", compiled->kernel_count ? "" : "\"\"");
+    return text.data;
+}
+
+/* A directive for each entry point that the object has, to give it its second name. */
+static const char *renamings(const Build *build, const Compiled *compiled, const char *directive, unsigned stamp) {
+    const CodegenOptions *codegen = &build->codegen;
+    const struct {
+        const char *name;
+        bool exists;
+    } entries[] = {
+        {"run", true},
+        {"run_parallel", codegen->threads > 0},
+        {"reset", compiled->state_bytes > 0},
+        {"variant", codegen->target->fallback != NULL},
+        {"check_weights", codegen->interface_for_weights != NULL},
+        {"start", codegen->step_work > 0},
+        {"step", codegen->step_work > 0},
+        {"cancel", codegen->step_work > 0},
+        {"self_test", codegen->self_test != NULL},
+    };
+    Text text = {.context = build->context};
+    for (int i = 0; i < COUNT(entries); i++)
+        if (entries[i].exists)
+            text_format(&text, "%s %s_%s %s_%s" STAMP_FORMAT "\n", directive, codegen->prefix, entries[i].name,
+                        codegen->prefix, entries[i].name, stamp);
+    return text.data;
+}
+
 static Bytes print(const Build *build, const Compiled *compiled, unsigned stamp) {
     Context *context = build->context;
     const CodegenOptions *codegen = &build->codegen;
     const Target *target = codegen->target;
-    Interface interface = describe_interface(context, codegen->prefix, build->graph, compiled->state_bytes > 0);
+    Interface interface = describe_interface(build, compiled);
+    bool is_apart = codegen->interface_for_weights != NULL;
     const Substitution substitutions[] = {
         {"prefix", codegen->prefix},
         {"PREFIX", identifier_upper(context, codegen->prefix)},
@@ -163,21 +243,38 @@ static Bytes print(const Build *build, const Compiled *compiled, unsigned stamp)
         {"variants", variant_names(context, target)},
         {"needs_fpu", only_if(target->architecture == ARCHITECTURE_THUMB && target->has_fpu)},
         {"needs_helium", only_if(target->has_helium)},
-        {"workspace_bytes", number(context, compiled->workspace_bytes)},
+        {"workspace_sizes", interface.sizes.data},
         {"workspace_align", number(context, target->alignment)},
         {"stack_bytes", number(context, compiled->stack_bytes)},
         {"tensors", (const char *)text_bytes(&interface.macros).data},
         {"parameters", (const char *)text_bytes(&interface.parameters).data},
+        {"outputs", (const char *)text_bytes(&interface.outputs).data},
+        {"memory", interface.memory.data},
         {"ok", number(context, RUN_OK)},
         {"null_pointer", number(context, RUN_NULL_POINTER)},
         {"misaligned_workspace", number(context, RUN_MISALIGNED_WORKSPACE)},
         {"unsupported_cpu", number(context, RUN_UNSUPPORTED_CPU)},
         {"bad_index", number(context, RUN_BAD_INDEX)},
         {"lengths", only_if(interface.has_lengths)},
+        {"sizes", only_if(interface.has_lengths || is_apart)},
         {"bad_length", number(context, RUN_BAD_LENGTH)},
         {"state_bytes", compiled->state_bytes ? number(context, compiled->state_bytes) : NULL},
         {"misaligned_state", number(context, RUN_MISALIGNED_STATE)},
-        {"stamp", arena_format(context, STAMP_FORMAT, stamp)},
+        {"pragmas", renamings(build, compiled, "#pragma redefine_extname", stamp)},
+        {"defines", renamings(build, compiled, "#define", stamp)},
+        {"weights_bytes", is_apart ? number(context, compiled->weight_bytes) : NULL},
+        {"reset_weights", is_apart ? arena_format(context, "const struct %s_weights *weights, ", codegen->prefix) : ""},
+        {"misaligned_weights", number(context, RUN_MISALIGNED_WEIGHTS)},
+        {"wrong_weights", number(context, RUN_WRONG_WEIGHTS)},
+        {"damaged_weights", is_apart || codegen->self_test ? number(context, RUN_DAMAGED_WEIGHTS) : NULL},
+        {"wrong_result", codegen->self_test ? number(context, RUN_WRONG_RESULT) : NULL},
+        {"step_work", codegen->step_work ? number(context, codegen->step_work) : NULL},
+        {"job_pointers", number(context, compiled->job_pointers)},
+        {"pending", number(context, RUN_PENDING)},
+        {"no_job", number(context, RUN_NO_JOB)},
+        {"partial_state", number(context, RUN_PARTIAL_STATE)},
+        {"kernel_count", number(context, compiled->kernel_count)},
+        {"kernel_names", codegen->hooks ? kernel_names(context, compiled) : NULL},
         {"offload", only_if(codegen->offload)},
         {"not_initialized", number(context, RUN_NOT_INITIALIZED)},
         {"threads", codegen->threads ? number(context, codegen->threads) : NULL},
@@ -197,6 +294,20 @@ static unsigned compute_stamp(const void *build, const Compiled *compiled) {
 void stub_request_stamp(Build *build) {
     build->codegen.stamp.compute = build->codegen.generic_entry ? NULL : compute_stamp; /* that has no header */
     build->codegen.stamp.user = build;
+}
+
+const char *stub_assumptions(const Build *build) {
+    Context *context = build->context;
+    const Graph *graph = build->graph;
+    const WholeQuantization *inputs = input_quantizations(context, graph);
+    Text text = {.context = context};
+    for (int i = 0; i < graph->input_count + graph->output_count; i++) {
+        const Node *port = i < graph->input_count ? graph->inputs[i] : graph->outputs[i - graph->input_count].node;
+        WholeQuantization coding = port_quantization(context, graph, inputs, i);
+        text_format(&text, "%s %s ", dtypes[port->type.dtype].name, shape_text(context, &port->type));
+        if (coding.is_quantized) text_format(&text, "%a %" PRId64 " ", coding.scale, coding.zero_point);
+    }
+    return (const char *)text_bytes(&text).data;
 }
 
 Bytes stub_print(const Build *build) {

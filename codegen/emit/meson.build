@@ -1,11 +1,13 @@
 sources += files(
   'arithmetic.c',
+  'checksum.c',
   'control.c',
   'convert.c',
   'cpu_check.c',
   'dispatch.c',
   'dot.c',
   'elf.c',
+  'fingerprint.c',
   'index.c',
   'jit.c',
   'machine.c',

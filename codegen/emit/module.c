@@ -192,3 +192,8 @@ Value module_table(Emitter *emitter, const char *name, Bytes contents, int align
     LLVMSetSection(global, section_for(emitter, SECTION_TABLES));
     return global;
 }
+
+void module_refill_table(Emitter *emitter, Value table, Bytes contents) {
+    LLVMSetInitializer(table,
+                       LLVMConstStringInContext2(emitter->llvm, (const char *)contents.data, contents.size, true));
+}

@@ -51,6 +51,7 @@ void function_call_pointer(Emitter *emitter, Value pointer, const Value *argumen
 
 /* Small read-only data, which counts as code. */
 Value module_table(Emitter *emitter, const char *name, Bytes contents, int alignment);
+void module_refill_table(Emitter *emitter, Value table, Bytes contents); /* with as many bytes as it had */
 
 /* The address of a writable variable, which is made at the first call with its name. Each variant has its own, for
  * such things as what it knows of the CPU. */

@@ -71,7 +71,9 @@ static int64_t loaded_bytes(const Emitter *emitter, const ObjectContents *conten
 }
 
 bool module_finish(Emitter *emitter, Compiled *compiled) {
-    if (!weights_check_size(emitter, compiled->workspace_bytes + compiled->io_bytes) || !verify(emitter)) return false;
+    int64_t other_bytes =
+        compiled->workspace_bytes + compiled->io_bytes + (emitter->weights ? 0 : compiled->weight_bytes);
+    if (!weights_check_size(emitter, other_bytes) || !verify(emitter)) return false;
     machine_run_passes(emitter->machine, emitter->module, passes);
     Listener *listener = NEW(emitter->context, Listener);
     listener->graph = call_graph_create(emitter);

@@ -33,7 +33,9 @@ Value module_weights(Emitter *emitter, int64_t bytes, void (*fill)(const void *s
     Weights *weights = emitter->weights = NEW(emitter->context, Weights);
     *weights = (Weights){.bytes = bytes, .fill = fill, .source = source};
     weights->symbol = arena_format(emitter->context, "%s_weights", emitter->options->prefix);
-    weights->section = emitter->format->section_name(emitter->context, SECTION_WEIGHTS, emitter->options->prefix);
+    weights->section = emitter->options->weights_section;
+    if (!weights->section)
+        weights->section = emitter->format->section_name(emitter->context, SECTION_WEIGHTS, emitter->options->prefix);
     LLVMTypeRef type = LLVMArrayType2(LLVMInt8TypeInContext(emitter->llvm), (uint64_t)bytes);
     Value global = LLVMAddGlobal(emitter->module, type, weights->symbol);
     LLVMSetGlobalConstant(global, true);

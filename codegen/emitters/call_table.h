@@ -12,7 +12,9 @@
 
 /* A call's row goes on with the number of a limit, in a program that has lengths, and then with the offsets. */
 enum { CALL_KERNEL /* words back to its row */, CALL_BEGIN, CALL_END, CALL_LIMIT };
-enum { KERNEL_FUNCTION, KERNEL_WORKERS, KERNEL_POINTER_COUNT, KERNEL_BASES };
+
+/* A kernel's row goes on with what the hooks and PREFIX_step need, if there are such, and then with the bases. */
+enum { KERNEL_FUNCTION, KERNEL_WORKERS, KERNEL_POINTER_COUNT, KERNEL_FIXED_WORDS };
 
 /* A base that a repeat moves: in each turn it is another base plus so many bytes for each turn before. */
 typedef struct MovingBase {
@@ -40,8 +42,9 @@ typedef struct {
     const Plan *plan;
     Functions functions;
 
-    /* The inputs and the outputs are the first bases. Those that the program does without are -1. */
-    int workspace, state, weights, status, lengths, base_count;
+    /* The inputs and the outputs are the first bases. Those that the program does without are -1. `workspace` is
+     * the first of one for each bank. */
+    int workspace, bank_count, state, weights, status, lengths, base_count;
     NameTable moving_bases; /* the list of each repeat, by the address of its region */
     LimitBase *limits;
     int limit_count;
@@ -50,11 +53,13 @@ typedef struct {
 
     Value words;
     Dtype word;
-    int first_offset; /* the place of the offsets in a call's row */
-    int *row_starts;  /* by call */
+    int first_offset;                                           /* the place of the offsets in a call's row */
+    int *row_starts;                                            /* by call */
+    int number_word, work_word, changes_state_word, first_base; /* places in a kernel's row; 0 if it lacks one */
+    int first_kernel; /* the number that the hooks know the program's first kernel by */
 } CallTable;
 
-CallTable emit_call_table(Emitter *emitter, const Plan *plan);
+CallTable emit_call_table(Emitter *emitter, const Compiled *variant);
 
 const MovingBase *moving_bases_of(const CallTable *table, const Region *repeat);
 
@@ -62,5 +67,7 @@ const MovingBase *moving_bases_of(const CallTable *table, const Region *repeat);
 Value table_row(const CallTable *table, int call);
 Value table_read(const CallTable *table, Value row, int field);
 Value table_kernel_row(const CallTable *table, Value call_row);
+Value table_next_row(const CallTable *table, Value call_row, Value pointer_count);
+Value table_address(const CallTable *table, Value bases, const BufferUse *use); /* of a buffer that does not drift */
 
 #endif

@@ -11,8 +11,9 @@ typedef struct {
     bool is_flat; /* there is one list of calls, so `walk` need not be told which */
 
     /* A job is an array with what a worker needs to make a call. It starts with the call's row in the table. These are
-     * the positions in it of the limit on the call's units and of the kernel's pointers. */
-    int job_end, job_pointers; /* job_end is -1 if no run-time length can cut a call short */
+     * the positions in it of the limits on the call's units, which are -1 if nothing can cut a call short at that end,
+     * and of the kernel's pointers. */
+    int job_begin, job_end, job_pointers;
     Value task, walk;
     int function_count;
 } Stepper;
@@ -63,6 +64,8 @@ static void emit_task(Stepper *stepper) {
     Value job = function_parameter(emitter, 0), worker = v_index_from(emitter, function_parameter(emitter, 1));
     Value row = v_load_pointer(emitter, job, v_index(emitter, 0));
     Value begin = table_read(table, row, CALL_BEGIN), end = table_read(table, row, CALL_END);
+    if (stepper->job_begin >= 0)
+        begin = v_index_maximum(emitter, begin, load_index(emitter, job, v_index(emitter, stepper->job_begin)));
     if (stepper->job_end >= 0) {
         Value limit = load_index(emitter, job, v_index(emitter, stepper->job_end));
         end = v_index_maximum(emitter, begin, v_index_minimum(emitter, end, limit));
@@ -83,7 +86,7 @@ static void emit_task(Stepper *stepper) {
     function_return(emitter, NULL);
 }
 
-static void run_job(const Stepper *stepper, Value job, Value kernel) {
+static void share_job(const Stepper *stepper, Value job, Value kernel) {
     Emitter *emitter = stepper->table->emitter;
     Value zero = v_index(emitter, 0),
           parallel_for = stepper->takes_pool ? function_parameter(emitter, PARALLEL_FOR) : NULL;
@@ -100,11 +103,38 @@ static void run_job(const Stepper *stepper, Value job, Value kernel) {
     }
 }
 
+static void call_hook(const CallTable *table, const char *name, Value kernel) {
+    Emitter *emitter = table->emitter;
+    if (!table->number_word) return;
+    Value hook = function_import(
+        emitter, (Signature){arena_format(emitter->context, "%s_%s", emitter->options->prefix, name), "i"});
+    function_call(emitter, hook, (Value[]){index_as_int(emitter, table_read(table, kernel, table->number_word))}, 1);
+}
+
+static void run_job(const Stepper *stepper, Value job, Value kernel) {
+    call_hook(stepper->table, "before_kernel", kernel);
+    share_job(stepper, job, kernel);
+    call_hook(stepper->table, "after_kernel", kernel);
+}
+
+static Value allocate_job(const Stepper *stepper) {
+    const Plan *plan = stepper->table->plan;
+    int64_t most_pointers = 0;
+    for (int i = 0; i < plan->call_count; i++)
+        most_pointers = maximum(most_pointers, plan->calls[i].kernel->argument_count);
+    return v_pointer_array(stepper->table->emitter, stepper->job_pointers + (int)most_pointers);
+}
+
+Value call_limit(const CallTable *table, Value bases, Value row) {
+    if (!table->limit_count) return table_read(table, row, CALL_END);
+    return load_index(table->emitter, bases, table_read(table, row, CALL_LIMIT));
+}
+
 static void fill_pointers(const Stepper *stepper, Value job, Value row, Value kernel, Value count) {
     const CallTable *table = stepper->table;
     Emitter *emitter = table->emitter;
     EMIT_RANGE (emitter, slot, v_index(emitter, 0), count, 1) {
-        Value number = table_read(table, v_advance(emitter, kernel, table->word, slot.index), KERNEL_BASES);
+        Value number = table_read(table, v_advance(emitter, kernel, table->word, slot.index), table->first_base);
         Value offset = table_read(table, v_advance(emitter, row, table->word, slot.index), table->first_offset);
         Value base = v_load_pointer(emitter, function_parameter(emitter, BASES), number);
         Value pointer = v_advance(emitter, base, DTYPE_UINT8, offset);
@@ -128,31 +158,41 @@ static void emit_walk(Stepper *stepper) {
     const CallTable *table = stepper->table;
     Emitter *emitter = table->emitter;
     const Plan *plan = table->plan;
-    int64_t most_pointers = 0;
-    for (int i = 0; i < plan->call_count; i++)
-        most_pointers = maximum(most_pointers, plan->calls[i].kernel->argument_count);
     stepper->walk = begin_function(stepper, "walk", stepper->is_flat ? "" : "pxx");
     Value range[] = {table_row(table, 0), v_index(emitter, 0), v_index(emitter, plan->call_count)};
     for (int i = 0; !stepper->is_flat && i < COUNT(range); i++)
         range[i] = function_parameter(emitter, shared_parameter_count(stepper) + i);
-    Value job = v_pointer_array(emitter, stepper->job_pointers + (int)most_pointers);
+    Value job = allocate_job(stepper);
     Variable next = v_variable(emitter, range[0]);
     EMIT_RANGE (emitter, call, range[1], range[2], 1) {
         Value row = v_get(emitter, next), kernel = table_kernel_row(table, row);
         Value count = table_read(table, kernel, KERNEL_POINTER_COUNT);
         v_store_pointer(emitter, job, 0, row);
         if (emitter->options->generic_entry) store_index(emitter, job, JOB_STEP_NUMBER, call.index);
-        if (stepper->job_end >= 0) {
-            Value limit = load_index(emitter, function_parameter(emitter, BASES), table_read(table, row, CALL_LIMIT));
-            store_index(emitter, job, stepper->job_end, limit);
-        }
+        if (stepper->job_begin >= 0) store_index(emitter, job, stepper->job_begin, v_index(emitter, 0));
+        if (stepper->job_end >= 0)
+            store_index(emitter, job, stepper->job_end, call_limit(table, function_parameter(emitter, BASES), row));
         fill_pointers(stepper, job, row, kernel, count);
-        v_set(emitter, next,
-              v_advance(emitter, row, table->word, v_index_affine(emitter, count, 1, table->first_offset)));
+        v_set(emitter, next, table_next_row(table, row, count));
         run_job(stepper, job, kernel);
         return_if_raised(table);
     }
     function_return(emitter, NULL);
+}
+
+static Value emit_part(Stepper stepper) {
+    const CallTable *table = stepper.table;
+    Emitter *emitter = table->emitter;
+    stepper.takes_pool = false;
+    Value part = begin_function(&stepper, "part", "pxx"), job = allocate_job(&stepper);
+    Value row = function_parameter(emitter, 1), kernel = table_kernel_row(table, row);
+    v_store_pointer(emitter, job, 0, row);
+    store_index(emitter, job, stepper.job_begin, function_parameter(emitter, 2));
+    store_index(emitter, job, stepper.job_end, function_parameter(emitter, 3));
+    fill_pointers(&stepper, job, row, kernel, table_read(table, kernel, KERNEL_POINTER_COUNT));
+    run_job(&stepper, job, kernel);
+    function_return(emitter, NULL);
+    return part;
 }
 
 /* `functions` has that of each step in the list, and NULL for calls. */
@@ -173,29 +213,34 @@ static void run_list(const Stepper *stepper, const Step *steps, const Value *fun
     }
 }
 
+void move_bases(const CallTable *table, Value bases, const Step *repeat, Value turn) {
+    Emitter *emitter = table->emitter;
+    for (const MovingBase *base = moving_bases_of(table, repeat->region); base; base = base->next) {
+        Value from = v_load_pointer(emitter, bases, v_index(emitter, base->from));
+        Value bytes = v_index_affine(emitter, turn, base->bytes, 0);
+        v_store_pointer(emitter, bases, base->number, v_advance(emitter, from, DTYPE_UINT8, bytes));
+    }
+}
+
 static void run_repeat(const Stepper *stepper, const Step *step, const Value *functions) {
     Emitter *emitter = stepper->table->emitter;
-    Value bases = function_parameter(emitter, BASES);
     EMIT_FOR (emitter, turn, step->region->turns) {
-        for (const MovingBase *base = moving_bases_of(stepper->table, step->region); base; base = base->next) {
-            Value from = v_load_pointer(emitter, bases, v_index(emitter, base->from));
-            Value bytes = v_index_affine(emitter, turn.index, base->bytes, 0);
-            v_store_pointer(emitter, bases, base->number, v_advance(emitter, from, DTYPE_UINT8, bytes));
-        }
+        move_bases(stepper->table, function_parameter(emitter, BASES), step, turn.index);
         run_list(stepper, step->body, functions);
     }
 }
 
+Value condition_holds(const CallTable *table, Value bases, const Step *step) {
+    Value condition =
+        v_load(table->emitter, table_address(table, bases, step->condition), DTYPE_BOOL, 1, (Lanes){1, 1});
+    return step->region->when ? condition : v_apply(table->emitter, SCALAR_NOT, DTYPE_BOOL, &condition);
+}
+
 /* A `while` is an `if` that goes back to its start. */
 static void run_on_condition(const Stepper *stepper, const Step *step, const Value *functions) {
-    const CallTable *table = stepper->table;
-    Emitter *emitter = table->emitter;
+    Emitter *emitter = stepper->table->emitter;
     Label start = v_label(emitter);
-    Value workspace = v_load_pointer(emitter, function_parameter(emitter, BASES), v_index(emitter, table->workspace));
-    Value address = v_offset(emitter, workspace, DTYPE_UINT8, plan_offset(table->plan, step->condition));
-    Value condition = v_load(emitter, address, DTYPE_BOOL, 1, (Lanes){1, 1});
-    if (!step->region->when) condition = v_apply(emitter, SCALAR_NOT, DTYPE_BOOL, &condition);
-    EMIT_IF (emitter, taken, condition) {
+    EMIT_IF (emitter, taken, condition_holds(stepper->table, function_parameter(emitter, BASES), step)) {
         run_list(stepper, step->body, functions);
         if (step->kind == STEP_WHILE) v_jump(emitter, start);
     }
@@ -242,11 +287,13 @@ StepFunctions emit_steps(const CallTable *table) {
     Stepper stepper = {table, .takes_pool = options->threads || options->generic_entry};
     stepper.is_flat = !plan->reset && (!plan->run || (plan->run->kind == STEP_CALLS && !plan->run->next));
     stepper.job_pointers = options->generic_entry ? JOB_STEP_NUMBER + 1 : 1;
-    stepper.job_end = table->limit_count ? stepper.job_pointers++ : -1;
+    stepper.job_begin = options->step_work ? stepper.job_pointers++ : -1;
+    stepper.job_end = table->limit_count || options->step_work ? stepper.job_pointers++ : -1;
     emit_task(&stepper);
     emit_walk(&stepper);
     StepFunctions functions = {.parameter_count = shared_parameter_count(&stepper)};
     functions.run = stepper.is_flat ? stepper.walk : emit_root(&stepper, "run_steps", plan->run);
     if (plan->reset) functions.reset = emit_root(&stepper, "reset_steps", plan->reset);
+    if (options->step_work) functions.part = emit_part(stepper);
     return functions;
 }

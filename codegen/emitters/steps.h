@@ -9,9 +9,15 @@
 typedef struct {
     Value run, reset; /* the second is NULL if there is no state */
     int parameter_count;
+    Value part; /* for PREFIX_step: `void (bases, row, begin, end)` makes one call for a range of its units */
 } StepFunctions;
 
 StepFunctions emit_steps(const CallTable *table);
+
+/* The parts of a step that is being run. */
+void move_bases(const CallTable *table, Value bases, const Step *repeat, Value turn);
+Value condition_holds(const CallTable *table, Value bases, const Step *step);
+Value call_limit(const CallTable *table, Value bases, Value row); /* no unit from this one on is needed */
 
 /* RUN_OK, as a constant, if no kernel can fail. */
 Value read_status(const CallTable *table, Value bases);

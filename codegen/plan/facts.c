@@ -51,19 +51,22 @@ static void describe_plan(Context *context, const Plan *plan, Compiled *compiled
     compiled->weight_bytes = weights->bytes;
     compiled->packed_weights = weights;
     compiled->macs = plan->scheduled->macs;
+    for (int i = 0; i < plan->bank_count; i++) compiled->banks[i] = plan->bank_facts[i];
     for (int i = 0; i < plan_run_calls(plan); i++) {
         const KernelCall *call = &plan->calls[i];
         const ScheduledKernel *scheduled = call->kernel;
         double share = (double)(call->end - call->begin) / (double)scheduled->schedule.units;
         StepFacts facts = {scheduled_summary(context, scheduled), scheduled->kernel.node,
                            (int64_t)(share * (double)kernel_repeated_macs(&scheduled->kernel, call->region)),
-                           scheduled->schedule.method == METHOD_WINOGRAD};
+                           scheduled->schedule.method == METHOD_WINOGRAD,
+                           .kernel = compiled->first_kernel + plan_kernel_position(plan, call)};
         count_work(plan->scheduled->target, scheduled, share, &facts);
         APPEND(context, compiled->steps, compiled->step_count, facts);
     }
     for (int i = 0; i < plan->tenant_count; i++) {
         const Home *home = plan->tenants[i];
-        BufferFacts facts = {home->writer, home->role, home->offset, home->bytes, home->first_call, home->last_call};
+        BufferFacts facts = {home->writer,     home->role,      home->offset, home->bytes,
+                             home->first_call, home->last_call, home->bank};
         APPEND(context, compiled->buffers, compiled->buffer_count, facts);
     }
     for (int i = 0; i < weights->packing_count; i++) {
@@ -75,14 +78,35 @@ static void describe_plan(Context *context, const Plan *plan, Compiled *compiled
     }
 }
 
+/* The caller's memory must suit whichever variant runs. */
+static void size_workspace(Compiled *whole) {
+    int64_t in_banks = 0;
+    for (const Compiled *variant = whole->variants; variant < whole->variants + whole->variant_count; variant++) {
+        whole->workspace_bytes = maximum(whole->workspace_bytes, variant->workspace_bytes);
+        for (int i = 0; i < MOST_BANKS; i++)
+            whole->banks[i].bytes = maximum(whole->banks[i].bytes, variant->banks[i].bytes);
+    }
+    for (int i = 0; i < MOST_BANKS; i++) in_banks += whole->banks[i].bytes;
+    whole->workspace_bytes = maximum(whole->workspace_bytes, in_banks);
+}
+
 Compiled *gather_facts(Context *context, const Plan *const *plans, int count) {
     Compiled *variants = NEW_ARRAY(context, Compiled, count);
-    for (int i = 0; i < count; i++) describe_plan(context, plans[i], &variants[i]);
+    const Node **kernels = NULL;
+    int kernel_count = 0;
+    for (int i = 0; i < count; i++) {
+        const ScheduledProgram *program = plans[i]->scheduled;
+        variants[i].first_kernel = kernel_count;
+        for (int j = 0; j < program->kernel_count; j++)
+            APPEND(context, kernels, kernel_count, program->kernels[j].kernel.node);
+        describe_plan(context, plans[i], &variants[i]);
+    }
     Compiled *whole = arena_copy(context, variants, sizeof *variants);
     whole->variants = variants;
     whole->variant_count = count;
-    for (int i = 1; i < count; i++)
-        whole->workspace_bytes = maximum(whole->workspace_bytes, variants[i].workspace_bytes);
+    whole->kernels = kernels;
+    whole->kernel_count = kernel_count;
+    size_workspace(whole);
 
     /* Each variant's weights include those of the variants before it. */
     const Compiled *last = &variants[count - 1];

@@ -81,55 +81,94 @@ static void promote(Slot **order, int place) {
     order[rival] = slot;
 }
 
-/* Finds the busiest call, and returns the bytes in use during it. No placement can be smaller than that. */
-static int64_t find_peak(Plan *plan, const Placement *placement) {
+/* The bytes in use during each call. */
+static int64_t *find_usage(const Plan *plan, const Placement *placement) {
     int64_t *bytes = NEW_ARRAY(plan->context, int64_t, plan->call_count + 1);
     for (const Slot *slot = placement->slots; slot < placement->slots + placement->count; slot++) {
         bytes[slot->first] += slot->bytes;
         bytes[slot->last + 1] -= slot->bytes;
     }
-    for (int call = 1; call < plan->call_count; call++) { /* turns the changes into totals */
-        bytes[call] += bytes[call - 1];
-        if (bytes[call] > bytes[plan->busiest_call]) plan->busiest_call = call;
-    }
-    plan->bytes_in_use = bytes;
-    return bytes[plan->busiest_call];
+    for (int call = 1; call < plan->call_count; call++) bytes[call] += bytes[call - 1]; /* from changes to totals */
+    return bytes;
 }
 
-static void improve(Plan *plan, const Placement *placement, int64_t least) {
+static int busiest_call(const Plan *plan, const int64_t *bytes_in_use) {
+    int busiest = 0;
+    for (int call = 1; call < plan->call_count; call++)
+        if (bytes_in_use[call] > bytes_in_use[busiest]) busiest = call;
+    return busiest;
+}
+
+/* Returns the size of the best placement so far, which the tenants have. */
+static int64_t improve(Home *const *tenants, const Placement *placement, int64_t best, int64_t least) {
     int64_t repairs = minimum(MOST_REPAIRS, MOST_PLACINGS / placement->count);
-    for (int64_t repair = 0; repair <= repairs && plan->workspace_bytes > least; repair++) {
+    for (int64_t repair = 0; repair <= repairs && best > least; repair++) {
         int top = place_in_order(placement);
         int64_t bytes = placement->order[top]->offset + placement->order[top]->bytes;
-        if (bytes < plan->workspace_bytes) {
-            plan->workspace_bytes = bytes;
-            for (int i = 0; i < placement->count; i++) plan->tenants[i]->offset = placement->slots[i].offset;
+        if (bytes < best) {
+            best = bytes;
+            for (int i = 0; i < placement->count; i++) tenants[i]->offset = placement->slots[i].offset;
         }
         if (top) promote(placement->order, top);
     }
+    return best;
 }
 
-void place_buffers(Plan *plan) {
-    static int (*const orders[])(const void *, const void *) = {by_size, by_length_of_life};
+static Placement placement_create(const Plan *plan, Home *const *tenants, int count) {
     Context *context = plan->context;
-    int count = plan->tenant_count;
     Placement placement = {NEW_ARRAY(context, Slot, count), count, NEW_ARRAY(context, Slot *, count),
                            NEW_ARRAY(context, Slot *, count)};
     for (int i = 0; i < count; i++) {
-        const Home *tenant = plan->tenants[i];
+        const Home *tenant = tenants[i];
         int longer = i - 1;
         while (longer >= 0 && placement.slots[longer].last <= tenant->last_call)
             longer = placement.slots[longer].longer;
-        placement.slots[i] = (Slot){.bytes = round_up(tenant->bytes, plan->scheduled->target->alignment),
-                                    .first = tenant->first_call,
-                                    .last = tenant->last_call,
-                                    .longer = longer};
+        placement.slots[i] = (Slot){
+            .bytes = home_room(plan, tenant), .first = tenant->first_call, .last = tenant->last_call, .longer = longer};
     }
-    plan->workspace_bytes = count ? INT64_MAX : 1;
-    int64_t least = find_peak(plan, &placement);
-    for (int order = 0; count && order < COUNT(orders); order++) {
-        for (int i = 0; i < count; i++) placement.order[i] = &placement.slots[i];
-        qsort((void *)placement.order, (size_t)count, sizeof(Slot *), orders[order]);
-        improve(plan, &placement, least);
+    return placement;
+}
+
+/* No placement can be smaller than `least`, the bytes in use during the busiest call. */
+static int64_t place_all(Home *const *tenants, const Placement *placement, int64_t least) {
+    static int (*const orders[])(const void *, const void *) = {by_size, by_length_of_life};
+    int64_t bytes = placement->count ? INT64_MAX : 1;
+    for (int order = 0; placement->count && order < COUNT(orders); order++) {
+        for (int i = 0; i < placement->count; i++) placement->order[i] = &placement->slots[i];
+        qsort((void *)placement->order, (size_t)placement->count, sizeof(Slot *), orders[order]);
+        bytes = improve(tenants, placement, bytes, least);
+    }
+    return bytes;
+}
+
+int64_t home_room(const Plan *plan, const Home *home) {
+    return round_up(home->bytes, plan->scheduled->target->alignment);
+}
+
+void place_buffers(Plan *plan) {
+    Placement placement = placement_create(plan, plan->tenants, plan->tenant_count);
+    plan->bytes_in_use = find_usage(plan, &placement);
+    plan->busiest_call = busiest_call(plan, plan->bytes_in_use);
+    plan->workspace_bytes = place_all(plan->tenants, &placement, plan->bytes_in_use[plan->busiest_call]);
+}
+
+int64_t place_together(const Plan *plan, Home *const *tenants, int count) {
+    Placement placement = placement_create(plan, tenants, count);
+    const int64_t *bytes_in_use = find_usage(plan, &placement);
+    return place_all(tenants, &placement, bytes_in_use[busiest_call(plan, bytes_in_use)]);
+}
+
+void place_in_gaps(const Plan *plan, const int *order, int bank, int64_t bytes) {
+    Placement placement = placement_create(plan, plan->tenants, plan->tenant_count);
+    for (int i = 0; i < placement.count; i++)
+        placement.slots[i].offset = plan->tenants[i]->bank == bank ? plan->tenants[i]->offset : -1;
+    for (int i = 0; i < placement.count; i++) {
+        Home *tenant = plan->tenants[order[i]];
+        Slot *slot = &placement.slots[order[i]];
+        if (tenant->bank <= bank) continue;
+        int64_t offset = lowest_gap(&placement, slot);
+        if (offset + slot->bytes > bytes) continue;
+        tenant->offset = slot->offset = offset;
+        tenant->bank = bank;
     }
 }

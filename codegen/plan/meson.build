@@ -1,4 +1,5 @@
 sources += files(
+  'banks.c',
   'chain.c',
   'facts.c',
   'lifetimes.c',

@@ -113,6 +113,11 @@ int64_t plan_argument_offset(const Plan *plan, const KernelCall *call, int slot)
     return plan_offset(plan, argument->use) + element * dtypes[argument->use->buffer->dtype].bytes;
 }
 
+int plan_kernel_position(const Plan *plan, const KernelCall *call) {
+    const ScheduledKernel *kernel = call->kernel;
+    return kernel->origin ? (int)(kernel - plan->scheduled->kernels) : kernel->arguments[0].use->first_kernel;
+}
+
 int plan_run_calls(const Plan *plan) {
     return plan->reset ? plan->reset->first_call : plan->call_count;
 }

@@ -47,6 +47,7 @@ typedef struct Home {
     int64_t bytes, offset;
     int first_call, last_call;
     const char *role; /* as in BufferFacts */
+    int bank;
 } Home;
 
 typedef struct Plan {
@@ -63,6 +64,9 @@ typedef struct Plan {
     int64_t workspace_bytes, state_bytes;
     const int64_t *bytes_in_use; /* of the workspace, during each call */
     int busiest_call;            /* during which that is the most */
+    const Bank *banks;           /* NULL unless the plan was spread over some; see banks.h */
+    BankFacts bank_facts[MOST_BANKS];
+    int bank_count;
 } Plan;
 
 /* Consecutive kernels that take turns, each running a band of its rows; see chain.h. */
@@ -82,6 +86,9 @@ int64_t plan_offset(const Plan *plan, const BufferUse *use);
 
 /* The same for the pointer that an argument is given, in the first turn of any loop. */
 int64_t plan_argument_offset(const Plan *plan, const KernelCall *call, int slot);
+
+/* The position of a call's kernel in the program. A slide counts as the kernel whose lines it moves. */
+int plan_kernel_position(const Plan *plan, const KernelCall *call);
 
 /* The number of calls that belong to a run of the model. They come first in the list, and those of the reset after
  * them. */

@@ -19,10 +19,13 @@ static void print_homes(Text *text, const Plan *plan, BufferKind kind, const cha
     for (const Home *home = plan->homes; home < plan->homes + plan->scheduled->buffer_count; home++) {
         if (home->buffer->kind != kind) continue;
         text_format(text, "    %-12s ", home_name(plan, home));
+        int64_t offset = home->offset - plan->bank_facts[home->bank].offset;
         if (home->alias)
             text_format(text, "in the bytes of %s", home_name(plan, home->alias));
         else
-            text_format(text, "bytes %" PRId64 " to %" PRId64, home->offset, home->offset + home->bytes - 1);
+            text_format(text, "bytes %" PRId64 " to %" PRId64, offset, offset + home->bytes - 1);
+        if (!home->alias && kind == BUFFER_WORKSPACE && plan->banks)
+            text_format(text, " of %s", plan->banks[home->bank].name);
         if (!home->alias && kind == BUFFER_WORKSPACE)
             text_format(text, ", alive from call %d to %d", home->first_call, home->last_call);
         text_format(text, "%s\n", home->bytes < buffer_bytes(home->buffer) ? ", a few lines at a time" : "");

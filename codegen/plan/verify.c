@@ -113,6 +113,13 @@ static bool find_touch(const Actor *actor, const KernelCall *call, int slot, Tou
     return true;
 }
 
+/* The memory that the caller gives for it. */
+static Range area_of(const Plan *plan, const Home *home) {
+    if (home->buffer->kind == BUFFER_STATE) return (Range){0, plan->state_bytes};
+    const BankFacts *bank = &plan->bank_facts[home->bank];
+    return (Range){bank->offset, plan->banks ? bank->offset + bank->bytes : plan->workspace_bytes};
+}
+
 static bool check_bounds(const Actor *actor, const KernelCall *call, const Touch *touch) {
     const BufferUse *use = touch->argument->use;
     const Buffer *buffer = use->buffer;
@@ -125,8 +132,8 @@ static bool check_bounds(const Actor *actor, const KernelCall *call, const Touch
     Range bytes = touched_bytes(touch), room = {0, buffer_bytes(buffer)};
     if (is_placed(buffer)) {
         const Home *home = owning_home(actor->plan, use);
-        int64_t area = buffer->kind == BUFFER_STATE ? actor->plan->state_bytes : actor->plan->workspace_bytes;
-        room = (Range){maximum(home->offset, 0), minimum(home->offset + home->bytes, area)};
+        Range area = area_of(actor->plan, home);
+        room = (Range){maximum(home->offset, area.low), minimum(home->offset + home->bytes, area.high)};
     }
     return (bytes.low >= room.low && bytes.high <= room.high) || fail(actor, use, "is touched out of bounds");
 }

@@ -1,6 +1,7 @@
 /* choose.c - choose each kernel's schedule. Those of contractions need a search, which is in the files of tiling.h. */
 #include "codegen/schedules/scheduler.h"
 #include "codegen/schedules/tiling.h"
+#include "codegen/schedules/work.h"
 #include "support/integer.h"
 
 enum {
@@ -43,8 +44,8 @@ static Schedule schedule_reduce(const Conditions *conditions, const Kernel *kern
     bool is_joined = kernel->reduction.sum_count > 1 || kernel_store_count(kernel) > 1;
     bool is_large = conditions->target->level2_bytes &&
                     type_elements(source) * (int64_t)sizeof(float) > conditions->target->level2_bytes / 2;
-    bool may_be_chained = conditions->thrift >= THRIFT_CHAINS || (is_large && !is_joined);
-    bool carried = may_be_chained && keeps_only_last_axis(kernel) && !kernel_has_lengths(kernel);
+    bool wants_rows = conditions->thrift >= THRIFT_CHAINS || ((is_large || conditions->is_cut_finely) && !is_joined);
+    bool carried = wants_rows && keeps_only_last_axis(kernel) && !kernel_has_lengths(kernel);
     bool splits = carried || (source->rank > 1 && !kernel_reduces(kernel, 0));
     Schedule schedule = by_first_axis(METHOD_REDUCE, source->shape[0], splits ? 1 : source->shape[0]);
     /* In a joined kernel, each vector has enough work. */
@@ -82,6 +83,7 @@ static Schedule schedule_window(const Conditions *conditions, const Kernel *kern
     const WindowAxis *line = &kernel->window.axes[last];
     int64_t overhang = window_reach(line, line->outputs) - kernel->window.source.space.shape[last];
     bool tiled = line->taps <= UNROLLED_TAPS && maximum(line->before, overhang - line->before) <= BORDER_PIXELS;
+    tiled &= !conditions->is_cut_finely;
     int line_axis = tiled ? last : last + 1;
     int64_t units = product(kernel->result.space.shape, line_axis);
     int64_t pixels = tiled ? window_tile_pixels(conditions->target, kernel->window.dtype, line) : 1;
@@ -122,6 +124,9 @@ Conditions conditions_of(const Scheduler *scheduler, const ScheduledKernel *sche
 Schedule choose_schedule(const Scheduler *scheduler, const ScheduledKernel *scheduled) {
     Conditions conditions = conditions_of(scheduler, scheduled);
     Schedule schedule = rules[scheduled->kernel.kind](&conditions, &scheduled->kernel);
+    conditions.is_cut_finely =
+        overruns_step(scheduler->options, unit_work(scheduler->target, &scheduled->kernel, &schedule));
+    if (conditions.is_cut_finely) schedule = rules[scheduled->kernel.kind](&conditions, &scheduled->kernel);
     schedule.workers = schedule.units == 1 || schedule_carries(&schedule) ? 1 : conditions.workers;
     if (conditions.panels) schedule.common = conditions.panels->common;
     schedule.scratch_bytes = round_up(schedule.scratch_bytes, scheduler->target->alignment);

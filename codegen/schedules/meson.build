@@ -20,5 +20,6 @@ sources += files(
   'tiling.c',
   'tiling_winograd.c',
   'verify.c',
+  'work.c',
   'write_weights.c',
 )

@@ -9,6 +9,7 @@
 #include <math.h>
 
 #include "codegen/schedules/tile_cost.h"
+#include "codegen/schedules/work.h"
 #include "support/integer.h"
 
 enum {
@@ -47,6 +48,8 @@ typedef struct {
     ContractSchedule best;
     int64_t best_units;
     double least;
+    const CodegenOptions *options;
+    double overrun; /* the work of the best schedule's units, if that is too much for a step; else 0 */
 } Search;
 
 double imbalance(int64_t units, int64_t workers) {
@@ -197,6 +200,20 @@ static double code_instructions(const Search *search, const ContractSchedule *sc
     return instructions;
 }
 
+/* Shares a block's columns among more units, until each is little enough work for a step. Returns that work if they
+ * never are, and else 0. */
+static double cut_for_steps(const Search *search, ContractSchedule *schedule) {
+    if (!search->options->step_work) return 0;
+    int64_t panels = divide_up(kernel_columns(search->kernel), schedule->vectors * search->target->lanes);
+    for (;;) {
+        double work = block_work(search->target, search->kernel, schedule);
+        if (!overruns_step(search->options, work)) return 0;
+        if (schedule->parts >= panels) return work;
+        int64_t each = divide_up(panels, schedule->parts);
+        schedule->parts = divide_up(panels, each - divide_up(each, 8));
+    }
+}
+
 static void consider(Search *search, ContractSchedule schedule) {
     const Kernel *kernel = search->kernel;
     int64_t extent = kernel->window.axes[schedule.block_axis].outputs, inner = inner_pixels(kernel, &schedule);
@@ -205,6 +222,8 @@ static void consider(Search *search, ContractSchedule schedule) {
     if (schedule.block_rows * inner > schedule.rows && schedule.block_rows > 1 && bytes > (double)search->block_bytes)
         return;
     if (schedule.rows > SCATTERED_ROWS && crosses_lines(kernel, &schedule)) return;
+    double overrun = cut_for_steps(search, &schedule);
+    if (search->best_units && overrun > search->overrun) return;
 
     int64_t blocks = divide_up(extent, schedule.block_rows), last_rows = extent - (blocks - 1) * schedule.block_rows;
     int64_t repeats = product(kernel->result.space.shape, (int)schedule.block_axis) * kernel_groups(kernel);
@@ -226,7 +245,8 @@ static void consider(Search *search, ContractSchedule schedule) {
         int64_t stored = kernel_columns(kernel) * dtypes[kernel_output(kernel)->dtype].bytes;
         cost *= 1 + 0.1 * (double)(schedule.block_rows * inner * stored) / (double)search->line_bytes;
     }
-    if (search->best_units && cost >= search->least) return;
+    if (search->best_units && overrun == search->overrun && cost >= search->least) return;
+    search->overrun = overrun;
     search->least = cost;
     search->best = schedule;
     search->best_units = units;
@@ -273,6 +293,15 @@ static int64_t choose_block_axis(const Kernel *kernel, const Multiplication *mul
     return line.block_axis;
 }
 
+/* A block has the whole of every axis after its own, which may be more work than a step can take. */
+static int64_t block_axis_for_steps(const Conditions *conditions, const Kernel *kernel, ContractSchedule line) {
+    line.block_rows = line.vectors = line.parts = 1;
+    while (line.block_axis < kernel->window.rank - 1 &&
+           overruns_step(conditions->options, block_work(conditions->target, kernel, &line)))
+        line.block_axis++;
+    return line.block_axis;
+}
+
 /* The distance in memory between the inputs of two neighbouring rows of a tile. */
 static int64_t row_bytes(const Kernel *kernel, const ContractSchedule *schedule) {
     int last = kernel->window.rank - 1;
@@ -305,6 +334,7 @@ static Search search_schedules(const Conditions *conditions, const Kernel *kerne
     trial.staged = needs_staging(conditions, kernel, &trial.multiplication);
     Search search = {target, kernel, inner_loop(target, kernel, &trial), conditions->workers,
                      .saves_memory = conditions->thrift || !target->level2_bytes};
+    search.options = conditions->options;
     search.block_bytes = block_budget(conditions, kernel);
     search.code_price = CODE_PRICE * (double)conditions->model_macs / target->lanes;
     search.memory_price = 0.1;
@@ -316,6 +346,7 @@ static Search search_schedules(const Conditions *conditions, const Kernel *kerne
         search.line_bytes = SMALL_BLOCK_BYTES / (conditions->thrift == THRIFT_LEAST ? 32 : 8);
     search.row_bytes = row_bytes(kernel, &trial);
     trial.block_axis = choose_block_axis(kernel, &trial.multiplication, search.block_bytes);
+    trial.block_axis = block_axis_for_steps(conditions, kernel, trial);
 
     int64_t most_vectors = minimum(MAX_TILE_VECTORS, divide_up(kernel_columns(kernel), target->lanes));
     for (int rows = 1; rows <= MAX_TILE_ROWS; rows++)

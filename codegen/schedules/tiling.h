@@ -15,6 +15,7 @@ typedef struct {
     int64_t model_macs;       /* against which the size of the code is weighed */
     const PanelShape *panels; /* that the tile must read, or NULL if it may choose */
     int64_t model_weight_bytes;
+    bool is_cut_finely; /* its usual units are more work than a step may do */
 } Conditions;
 
 Schedule tile_contraction(const Conditions *conditions, const Kernel *kernel);

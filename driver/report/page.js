@@ -86,6 +86,11 @@ function drawBudgets() {
   const { budgets } = facts;
   addCard("RAM", bytes, [["first", "workspace", facts.workspace_bytes], ["second", "I/O", facts.io_bytes],
     ["third", "stack", facts.stack_bytes]], budgets.ram_bytes, "no budget");
+  const accesses = sum(facts.banks.map(bank => bank.accesses));
+  for (const bank of facts.banks) {
+    const card = addCard(`Bank ${bank.name}`, bytes, [["first", "workspace", bank.bytes]], bank.size);
+    add(card, "p", {}, `${percent(bank.accesses / (accesses || 1))} of the workspace's loads and stores`);
+  }
   addCard("Flash", bytes, [["first", "weights", facts.weight_bytes], ["second", "code", facts.code_bytes]],
     budgets.flash_bytes, "no budget");
   const macs = kind => sum(facts.ops.filter(op => precisionOf(op) === kind).map(op => op.macs));
@@ -144,6 +149,11 @@ function addChart(section, height, columns, top, format) {
       captioned.push([middle, half]);
       add(svg, "text", { x: middle, y: height - 4, "text-anchor": "middle" }, text);
     },
+    // Across the chart, with a name above it.
+    level(value, text) {
+      add(svg, "line", { class: "peak", x1: left, x2: width, y1: y(value), y2: y(value) });
+      add(svg, "text", { x: width - 4, y: y(value) - 4, "text-anchor": "end" }, text);
+    },
     rule: column => add(svg, "line", { class: "peak", x1: x(column + 0.5), x2: x(column + 0.5), y1: 0, y2: bottom + 4 }),
   };
 }
@@ -172,9 +182,12 @@ function drawWorkspace() {
   chart.rule(peakStep);
   for (const buffer of facts.buffers) {
     const { id, offset, first_step: first, last_step: last } = buffer;
+    const bank = facts.banks.find(each => each.name === buffer.bank);
+    const place = bank ? `${exact(offset - bank.offset)} of ${bank.name}` : exact(offset);
     link(chart.box(kindOf(buffer), [first, last + 1], [offset, offset + buffer.bytes], id ?? "", operators.get(id)?.op), id,
-      [`${buffer.role}: ${exact(buffer.bytes)} bytes at ${exact(offset)}, steps ${first} to ${last}`, facts.steps[first]?.description]);
+      [`${buffer.role}: ${exact(buffer.bytes)} bytes at ${place}, steps ${first} to ${last}`, facts.steps[first]?.description]);
   }
+  for (const bank of facts.banks.slice(1)) chart.level(bank.offset, `${bank.name}, from here up`);
   chart.caption(peakStep, `peak: ${bytes(peakBytes)} live at step ${peakStep}`);
   for (let step = 0; step < steps; step += Math.max(decimalTick(steps, 12), 1)) chart.caption(step, String(step));
 }

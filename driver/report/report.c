@@ -4,6 +4,7 @@
 #include "driver/report/report.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "codegen/targets/variants.h"
@@ -135,11 +136,27 @@ static void add_interface(const Build *build, cJSON *root) {
     }
 }
 
-static void add_plan(Context *context, cJSON *root, const Compiled *compiled) {
+static void add_banks(const Build *build, cJSON *root) {
+    cJSON *rows = cJSON_AddArrayToObject(root, "banks");
+    for (int i = 0; i < build->codegen.bank_count; i++) {
+        const BankFacts *facts = &build->compiled->banks[i];
+        cJSON *row = json_add_row(rows);
+        json_add_text(build->context, row, "name", build->codegen.banks[i].name);
+        json_add_integer(row, "size", build->codegen.banks[i].bytes);
+        json_add_integer(row, "bytes", facts->bytes);
+        json_add_integer(row, "offset", facts->offset);
+        cJSON_AddNumberToObject(row, "accesses", round(facts->accesses));
+    }
+}
+
+static void add_plan(const Build *build, cJSON *root) {
+    Context *context = build->context;
+    const Compiled *compiled = build->compiled;
     cJSON *steps = cJSON_AddArrayToObject(root, "steps");
     for (const StepFacts *step = compiled->steps; step < compiled->steps + compiled->step_count; step++) {
         cJSON *row = add_row_for(context, steps, step->node);
         json_add_text(context, row, "description", step->description);
+        json_add_integer(row, "kernel", step->kernel);
         json_add_integer(row, "macs", step->macs);
         cJSON_AddBoolToObject(row, "winograd", step->winograd);
     }
@@ -148,6 +165,7 @@ static void add_plan(Context *context, cJSON *root, const Compiled *compiled) {
         const BufferFacts *buffer = &compiled->buffers[i];
         cJSON *row = add_row_for(context, buffers, buffer->node);
         json_add_text(context, row, "role", buffer->role);
+        if (build->codegen.bank_count) json_add_text(context, row, "bank", build->codegen.banks[buffer->bank].name);
         json_add_integer(row, "offset", buffer->offset);
         json_add_integer(row, "bytes", buffer->bytes);
         json_add_integer(row, "first_step", buffer->first_step);
@@ -192,9 +210,12 @@ static void add_totals(const Build *build, cJSON *root) {
     json_add_integer(root, "code_bytes", compiled->code_bytes);
     json_add_integer(root, "flash_bytes", flash_bytes(compiled));
     json_add_integer(root, "macs", compiled->macs);
+    if (compiled->weights_file.size)
+        json_add_text(build->context, root, "code_id", arena_format(build->context, "%016" PRIx64, compiled->code_id));
     cJSON *budgets = cJSON_AddObjectToObject(root, "budgets");
     if (build->codegen.max_ram) json_add_integer(budgets, "ram_bytes", build->codegen.max_ram);
     if (build->codegen.max_flash) json_add_integer(budgets, "flash_bytes", build->codegen.max_flash);
+    if (build->codegen.step_work) json_add_integer(budgets, "step_work", build->codegen.step_work);
     if (build->options->max_error > 0) cJSON_AddNumberToObject(budgets, "error", build->options->max_error);
     if (build->comparison) json_add_comparison(build->context, root, build->comparison);
 }
@@ -251,7 +272,8 @@ Bytes report_json(const Build *build) {
     add_measurement(build, root);
     add_interface(build, root);
     add_operators(build, root);
-    add_plan(context, root, build->compiled);
+    add_banks(build, root);
+    add_plan(build, root);
     add_source(context, root);
     return json_print(context, root);
 }
@@ -281,6 +303,9 @@ Bytes report_summary(const Build *build) {
     if (build->tuning && build->tuning->widened_calls) text_format(&text, "%d widened, ", build->tuning->widened_calls);
     text_format(&text, "RAM %" PRId64 " bytes (workspace %" PRId64 ", stack %" PRId64 ", I/O %" PRId64 "), ",
                 ram_bytes(compiled), compiled->workspace_bytes, compiled->stack_bytes, compiled->io_bytes);
+    for (int i = 0; i < build->codegen.bank_count; i++)
+        text_format(&text, "%" PRId64 " of the workspace in %s, ", compiled->banks[i].bytes,
+                    build->codegen.banks[i].name);
     text_format(&text, "flash %" PRId64 " bytes (weights %" PRId64 ", code %" PRId64 ")\n", flash_bytes(compiled),
                 compiled->weight_bytes, compiled->code_bytes);
     return text_bytes(&text);

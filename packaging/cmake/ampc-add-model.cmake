@@ -59,9 +59,10 @@ function(_ampc_take_file keyword variable)
 endfunction()
 
 function(ampc_add_model name)
-  set(switches WEIGHTS_ONLY NARROW_IO REPRODUCIBLE)
-  set(singles SIGNATURE PRECISION OUT_DTYPE WEIGHT_BITS POLICY THREADS CONVOLUTION OFFLOAD MAX_RAM MAX_FLASH MAX_ERROR NAME)
-  set(lists WEIGHTS SHAPE BOUND STATE SET OUTPUT INPUT)
+  set(switches WEIGHTS_ONLY NARROW_IO REPRODUCIBLE HOOKS SELF_TEST)
+  set(singles SIGNATURE PRECISION OUT_DTYPE WEIGHT_BITS POLICY THREADS CONVOLUTION OFFLOAD MAX_RAM MAX_FLASH MAX_ERROR NAME
+    WEIGHTS_SECTION WEIGHTS_OUT STEP_WORK)
+  set(lists WEIGHTS SHAPE BOUND STATE SET OUTPUT INPUT RAM)
   cmake_parse_arguments(PARSE_ARGV 1 given "${switches}" "MODEL;REPORT;${singles}" "OPTIONS;${lists}")
   if(DEFINED given_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "ampc_add_model(${name}) does not know: ${given_UNPARSED_ARGUMENTS}")
@@ -85,6 +86,10 @@ function(ampc_add_model name)
     string(APPEND folder "/$<CONFIG>")
   endif()
   set(stem "${folder}/${name}")
+
+  if(given_WEIGHTS_OUT)
+    cmake_path(ABSOLUTE_PATH given_WEIGHTS_OUT BASE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+  endif()
 
   set(inputs "")
   _ampc_take_file(MODEL given_MODEL)
@@ -111,7 +116,7 @@ function(ampc_add_model name)
   set(probed "$<TARGET_OBJECTS:${name}_ampc_probe>")
   # Makefile generators add each depfile to those before it, so a file that is gone would rebuild the model for ever.
   set(old_depfiles "${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${name}.dir/compiler_depend.internal")
-  add_custom_command(OUTPUT "${stem}.o" "${stem}.h" ${given_REPORT}
+  add_custom_command(OUTPUT "${stem}.o" "${stem}.h" ${given_REPORT} ${given_WEIGHTS_OUT}
     COMMAND "${CMAKE_COMMAND}" -E rm -f "${old_depfiles}"
     COMMAND "${CMAKE_COMMAND}" -E make_directory "${folder}"
     COMMAND "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/compile" "${AMPC_EXECUTABLE}" "${probed}" "${stem}.d"

@@ -157,7 +157,7 @@ class AddModel(InstalledTest):
 
     def test_every_option_that_shapes_a_model_has_a_documented_keyword(self):
         source = (ROOT / "packaging/cmake/ampc-add-model.cmake").read_text()
-        keywords = " ".join(re.findall(r"set\((?:switches|singles|lists) (.*)\)", source)).split() + ["REPORT"]
+        keywords = " ".join(re.findall(r"set\((?:switches|singles|lists) ([^)]*)\)", source)).split() + ["REPORT"]
         options = set(re.findall(r"^  --([a-z-]+)", self.ampc("--help").stdout, re.MULTILINE))
         toolchains = {"target", "cpu", "features", "float-abi", "imitate"}
         others = {"header", "emit", "depfile", "json", "repeats", "version"}

@@ -1,0 +1,14 @@
+/* banks.h - spread a plan's workspace over several banks of RAM. */
+#ifndef AMPC_CODEGEN_PLAN_BANKS_H
+#define AMPC_CODEGEN_PLAN_BANKS_H
+
+#include "codegen/plan/plan.h"
+
+/* Returns a plan with the same calls and other offsets. Every bank but the last keeps to its size, and the last takes
+ * whatever is left. */
+const Plan *spread_over_banks(Context *context, const Plan *plan, const Bank *banks, int count);
+
+/* By how many bytes the last bank is too small, or 0. */
+int64_t bank_shortfall(const Plan *plan);
+
+#endif
