@@ -28,6 +28,10 @@ Value v_with_lane(Emitter *emitter, Value vector, int lane, Value scalar) {
     return LLVMBuildInsertElement(emitter->builder, vector, scalar, v_index(emitter, lane), "");
 }
 
+Value v_shuffle(Emitter *emitter, Value a, Value b, const int *lanes, int width) {
+    return shuffle(emitter, a, b, lanes, width);
+}
+
 Value v_iota(Emitter *emitter, Value first, int64_t stride, int width) {
     Value start = resize(emitter, first, 32), offsets = LLVMConstNull(register_type(emitter, DTYPE_INT32, width));
     for (int i = 0; i < width; i++) offsets = v_with_lane(emitter, offsets, i, pattern(start, i * stride));

@@ -110,7 +110,8 @@ Value v_constant(Emitter *emitter, Dtype dtype, Scalar value, int width);
 Value v_splat(Emitter *emitter, Value scalar, int width);
 Value v_lane(Emitter *emitter, Value vector, int lane);
 Value v_with_lane(Emitter *emitter, Value vector, int lane, Value scalar);
-Value v_iota(Emitter *emitter, Value first, int64_t stride, int width); /* int32, from an index */
+Value v_shuffle(Emitter *emitter, Value a, Value b, const int *lanes, int width); /* of a and b, laid end to end */
+Value v_iota(Emitter *emitter, Value first, int64_t stride, int width);           /* int32, from an index */
 
 /* Lane i lies `stride` * i elements past the pointer, which has only its element's alignment. Unused lanes read as
  * anything but poison. Under --reproducible a stored NaN is always the same NaN. */

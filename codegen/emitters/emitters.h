@@ -31,6 +31,7 @@ void emit_rank(const Frame *frame);
 void emit_window(const Frame *frame);
 void emit_contract(const Frame *frame);
 void emit_winograd(const Frame *frame);
+void emit_narrow(const Frame *frame);
 void emit_offload(const Frame *frame);
 
 /* A point in an expression's space. It holds, for each load and store, the address of its element at that point, and

@@ -6,9 +6,10 @@
 #include "support/name_table.h"
 
 static void (*const emitters[METHOD_COUNT])(const Frame *) = {
-    [METHOD_MAP] = emit_map,           [METHOD_SCATTER] = emit_map,     [METHOD_REDUCE] = emit_reduce,
-    [METHOD_SCAN] = emit_scan,         [METHOD_WINDOW] = emit_window,   [METHOD_CONTRACT] = emit_contract,
-    [METHOD_WINOGRAD] = emit_winograd, [METHOD_OFFLOAD] = emit_offload, [METHOD_RANK] = emit_rank,
+    [METHOD_MAP] = emit_map,           [METHOD_SCATTER] = emit_map,   [METHOD_REDUCE] = emit_reduce,
+    [METHOD_SCAN] = emit_scan,         [METHOD_WINDOW] = emit_window, [METHOD_CONTRACT] = emit_contract,
+    [METHOD_WINOGRAD] = emit_winograd, [METHOD_NARROW] = emit_narrow, [METHOD_OFFLOAD] = emit_offload,
+    [METHOD_RANK] = emit_rank,
 };
 
 static Value emit_function(Emitter *emitter, const Description *description, int number) {

@@ -34,14 +34,6 @@ static Dtype weight_dtype(const Kernel *kernel) {
     return kernel_weights_load(kernel)->access.buffer->dtype;
 }
 
-/* The tap by which a pixel of the tile reads the input at `offset` from the tile's first; -1 if none does. */
-static int64_t tap_reading(const Line *line, int pixel, int64_t offset) {
-    int64_t distance = offset - pixel * line->line.stride;
-    bool reads =
-        distance >= 0 && distance % line->line.dilation == 0 && distance / line->line.dilation < line->line.taps;
-    return reads ? distance / line->line.dilation : -1;
-}
-
 static int64_t next_offset(const Line *line, const Tile *tile, int64_t previous) {
     int64_t next = INT64_MAX;
     for (int pixel = 0; pixel < tile->pixels; pixel++) {
@@ -119,7 +111,7 @@ static void add_line_of_taps(const Line *line, const Tile *tile, Cursor source, 
     for (int64_t offset = 0; offset != INT64_MAX; offset = next_offset(line, tile, offset)) {
         Value input = load_input(line, tile, source, offset);
         for (int pixel = 0; input && pixel < tile->pixels; pixel++) {
-            int64_t tap = tap_reading(line, pixel, offset);
+            int64_t tap = window_tap(&line->line, pixel, offset);
             if (tap < 0) continue;
             Value sum = v_get(emitter, tile->sums[pixel]);
             sum = weights ? add_product(line, input, taps[tap], sum)

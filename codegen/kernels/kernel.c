@@ -133,6 +133,12 @@ int64_t window_reach(const WindowAxis *axis, int64_t outputs) {
     return (outputs - 1) * axis->stride + (axis->taps - 1) * axis->dilation + 1;
 }
 
+int64_t window_tap(const WindowAxis *axis, int64_t output, int64_t input) {
+    int64_t distance = input - output * axis->stride;
+    bool reads = distance >= 0 && distance % axis->dilation == 0 && distance / axis->dilation < axis->taps;
+    return reads ? distance / axis->dilation : -1;
+}
+
 bool kernel_pads(const Kernel *kernel, int axis) {
     const WindowAxis *window = &kernel->window.axes[axis];
     int64_t end = window_reach(window, window->outputs) - window->before;

@@ -116,4 +116,7 @@ const Term *kernel_weights_load(const Kernel *kernel);
 /* How many consecutive inputs it takes to compute so many consecutive outputs. */
 int64_t window_reach(const WindowAxis *axis, int64_t outputs);
 
+/* The tap by which an output reads an input; -1 if none does. The first output's first tap reads input 0. */
+int64_t window_tap(const WindowAxis *axis, int64_t output, int64_t input);
+
 #endif

@@ -1,4 +1,5 @@
 /* choose.c - choose each kernel's schedule. Those of contractions need a search, which is in the files of tiling.h. */
+#include "codegen/schedules/narrow.h"
 #include "codegen/schedules/scheduler.h"
 #include "codegen/schedules/tiling.h"
 #include "codegen/schedules/work.h"
@@ -79,6 +80,8 @@ static int64_t window_tile_pixels(const Target *target, Dtype dtype, const Windo
 
 /* A unit is one line along the last axis, in tiles; or, where that would take too much code, one position. */
 static Schedule schedule_window(const Conditions *conditions, const Kernel *kernel) {
+    Schedule narrow;
+    if (tile_narrow(conditions, kernel, &narrow)) return narrow;
     int last = kernel->window.rank - 1;
     const WindowAxis *line = &kernel->window.axes[last];
     int64_t overhang = window_reach(line, line->outputs) - kernel->window.source.space.shape[last];
@@ -95,8 +98,9 @@ static Schedule schedule_window(const Conditions *conditions, const Kernel *kern
 }
 
 static Schedule schedule_contract(const Conditions *conditions, const Kernel *kernel) {
-    Schedule winograd;
-    return tile_winograd(conditions, kernel, &winograd) ? winograd : tile_contraction(conditions, kernel);
+    Schedule special;
+    if (tile_winograd(conditions, kernel, &special) || tile_narrow(conditions, kernel, &special)) return special;
+    return tile_contraction(conditions, kernel);
 }
 
 static Schedule (*const rules[KERNEL_KIND_COUNT])(const Conditions *, const Kernel *) = {

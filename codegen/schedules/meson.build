@@ -6,6 +6,8 @@ sources += files(
   'join.c',
   'merge_axes.c',
   'multiplication.c',
+  'narrow.c',
+  'narrow_weights.c',
   'offload.c',
   'pack.c',
   'print.c',

@@ -2,6 +2,7 @@
  * The pass settles only places. The bytes are written later and once, by write_weights.c. */
 #include "codegen/schedules/pack.h"
 
+#include "codegen/schedules/narrow.h"
 #include "codegen/schedules/scheduler.h"
 #include "codegen/schedules/tied_table.h"
 #include "support/integer.h"
@@ -177,6 +178,21 @@ static void pack_panels(Packer *packer, ScheduledKernel *scheduled) {
     expression_edit(packer->scheduler->context, &kernel->window.weights)->access = access;
 }
 
+/* Afterwards the first stride is from one set of groups to the next, and the others mean nothing. */
+static void pack_narrow(Packer *packer, ScheduledKernel *scheduled) {
+    Kernel *kernel = &scheduled->kernel;
+    const LaneOrder *order = &scheduled->schedule.narrow.order;
+    const Term *load = kernel_weights_load(kernel);
+    Packing packing = {.reader = kernel->node,
+                       .tensor = term_tensor(load, &kernel->window.weights.space),
+                       .scale = kernel->window.column_scale,
+                       .format.order = *order};
+    int64_t each = narrow_set_elements(order, &packing.tensor.type);
+    const Buffer *buffer = enter_packing(packer, packing, load->access.buffer, load->access.buffer->dtype,
+                                         each * divide_up(kernel_groups(kernel), order->groups));
+    expression_edit(packer->scheduler->context, &kernel->window.weights)->access = (Access){buffer, .strides = {each}};
+}
+
 /* The product whose panels hold the table, or NULL. */
 static const ScheduledKernel *find_tied_product(Packer *packer, const Packing *table, Dtype dtype) {
     Context *context = packer->scheduler->context;
@@ -269,10 +285,12 @@ void pack_weights(Scheduler *scheduler) {
     Packer packer = {scheduler, .known = {.context = scheduler->context}, .tables = {.context = scheduler->context}};
     if (scheduler->options->stored_weights) keep_stored(&packer, scheduler->options->stored_weights);
     for (int i = 0; i < scheduler->kernel_count; i++)
-        if (has_constant_weights(&scheduler->kernels[i].kernel))
+        if (has_constant_weights(&scheduler->kernels[i].kernel) &&
+            scheduler->kernels[i].schedule.method != METHOD_NARROW)
             APPEND(scheduler->context, packer.products, packer.product_count, scheduler->kernels[i]);
     for (int i = 0; i < scheduler->kernel_count; i++) {
         Kernel *kernel = &scheduler->kernels[i].kernel;
+        if (scheduler->kernels[i].schedule.method == METHOD_NARROW) pack_narrow(&packer, &scheduler->kernels[i]);
         if (has_constant_weights(kernel)) pack_panels(&packer, &scheduler->kernels[i]);
         Expression *expressions[MAX_EXPRESSIONS];
         int count = kernel_editable_expressions(kernel, expressions);

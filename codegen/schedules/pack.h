@@ -2,7 +2,7 @@
 #ifndef AMPC_CODEGEN_SCHEDULES_PACK_H
 #define AMPC_CODEGEN_SCHEDULES_PACK_H
 
-#include "codegen/schedules/multiplication.h"
+#include "codegen/schedules/schedule.h"
 #include "support/text.h"
 
 /* Either the tensor in row-major order, or panels: for each group and each run of `panel_columns`, that run's
@@ -14,6 +14,7 @@ typedef struct {
     Multiplication multiplication; /* which says what a step holds, and what headers there are */
     int64_t interleaved_whole;     /* each two vectors of a whole panel have their lanes in turns */
     int64_t interleaved_last;
+    LaneOrder order; /* of METHOD_NARROW, which uses nothing else here; otherwise all zeros */
 } PanelFormat;
 
 /* The recipe for one BUFFER_WEIGHTS. */

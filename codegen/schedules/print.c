@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-#include "codegen/schedules/scheduled.h"
+#include "codegen/schedules/narrow.h"
 
 static const char *counted(const Text *text, int64_t count, const char *noun) {
     return arena_format(text->context, "%" PRId64 " %s%s", count, noun, count == 1 ? "" : "s");
@@ -54,9 +54,18 @@ static void print_winograd(Text *text, const ScheduledKernel *scheduled) {
     text_format(text, "\n");
 }
 
+static void print_narrow(Text *text, const ScheduledKernel *scheduled) {
+    const NarrowSchedule *schedule = &scheduled->schedule.narrow;
+    text_format(text, "    unit: a block of %" PRId64 " along i%" PRId64 ", for %s%s\n", schedule->blocks.block_rows,
+                schedule->blocks.block_axis, counted(text, schedule->order.groups, "group"),
+                schedule->blocks.staged ? ", staged as float32" : "");
+    text_format(text, "    tile: %s, with %s\n", counted(text, schedule->pixels, "position"),
+                narrow_lanes_text(text->context, &schedule->order));
+}
+
 static void (*const details[METHOD_COUNT])(Text *, const ScheduledKernel *) = {
     [METHOD_REDUCE] = print_reduce,     [METHOD_SCAN] = print_reduce,       [METHOD_WINDOW] = print_window,
-    [METHOD_CONTRACT] = print_contract, [METHOD_WINOGRAD] = print_winograd,
+    [METHOD_CONTRACT] = print_contract, [METHOD_WINOGRAD] = print_winograd, [METHOD_NARROW] = print_narrow,
 };
 
 static void print_schedule(Text *text, const ScheduledKernel *scheduled) {
@@ -82,6 +91,7 @@ static void print_packing(const Listing *listing, const Packing *packing) {
     text_format(text, "    %-12s at byte %" PRId64 ": %s", listing_name(listing, packing->buffer),
                 packing->buffer->offset, shape_text(text->context, &packing->tensor.type));
     if (format->panel_columns) text_format(text, " in panels of %s", counted(text, format->panel_columns, "column"));
+    if (format->order.form) text_format(text, " for %s", narrow_lanes_text(text->context, &format->order));
     if (format->interleaved_whole) text_format(text, ", lanes interleaved");
     if (storage->bits)
         text_format(text, ", as %" PRId64 "-bit integers in blocks of %" PRId64, storage->bits, storage->block);

@@ -15,6 +15,7 @@ static const struct {
     [METHOD_WINDOW] = {"window", sizeof(WindowSchedule)},
     [METHOD_CONTRACT] = {"contract", sizeof(ContractSchedule)},
     [METHOD_WINOGRAD] = {"winograd", sizeof(WinogradSchedule)},
+    [METHOD_NARROW] = {"narrow", sizeof(NarrowSchedule)},
     [METHOD_OFFLOAD] = {"dnnl", sizeof(OffloadSchedule)},
 };
 

@@ -16,6 +16,7 @@ typedef enum {
     METHOD_WINDOW,
     METHOD_CONTRACT, /* directly, as the sum is written */
     METHOD_WINOGRAD,
+    METHOD_NARROW,  /* for few columns; a depthwise convolution of few channels may take it too */
     METHOD_OFFLOAD, /* by a call to oneDNN */
     METHOD_COUNT
 } Method;
@@ -61,6 +62,29 @@ typedef struct {
     int64_t saving;            /* the cycles that it is expected to save over a direct convolution */
 } WinogradSchedule;
 
+/* What the lanes of a vector of sums differ in, if a layer has too few columns to fill them. */
+typedef enum {
+    NARROW_SUM = 1,   /* each column has several lanes, which share its products and are added up at the end */
+    NARROW_POSITIONS, /* neighbouring outputs of one column */
+    NARROW_GROUPS     /* the columns of several groups */
+} NarrowForm;
+
+/* All that the packing needs to know of such a layer. */
+typedef struct {
+    int64_t form;
+    int64_t width; /* of an operand from the weights: a vector, or for NARROW_POSITIONS one number */
+    int64_t depth; /* the lanes of one column */
+    int64_t run;   /* elements of the sum that are neighbours in the source: its channels, and perhaps a line of taps */
+    int64_t groups; /* in one vector */
+    int64_t span;   /* the lanes of one such group: its columns, rounded up to a multiple of its channels */
+} LaneOrder;
+
+typedef struct {
+    ContractSchedule blocks; /* only their axis, their rows and whether they are staged */
+    LaneOrder order;
+    int64_t pixels; /* of a tile, which lie along the last axis */
+} NarrowSchedule;
+
 typedef struct {
     int64_t layer; /* its number among the offloaded kernels */
 } OffloadSchedule;
@@ -88,6 +112,7 @@ typedef struct {
         WindowSchedule window;
         ContractSchedule contract;
         WinogradSchedule winograd;
+        NarrowSchedule narrow;
         OffloadSchedule offload;
     };
 } Schedule;

@@ -1,6 +1,7 @@
 /* scheduled.c - the passes of scheduling, in order. Each changes only the scheduler's own copies of the kernels. */
 #include "codegen/schedules/scheduler.h"
 
+#include "codegen/schedules/narrow.h"
 #include "support/text.h"
 
 static void (*const passes[])(Scheduler *) = {
@@ -84,6 +85,9 @@ const char *scheduled_summary(Context *context, const ScheduledKernel *scheduled
         append_tile(&text, schedule->contract.rows, schedule->contract.vectors);
         if (!multiplies_plainly(multiplication)) text_format(&text, ", %s", instruction_of(multiplication)->name);
     }
+    if (schedule->method == METHOD_NARROW)
+        text_format(&text, ", tile %lld, %s", (long long)schedule->narrow.pixels,
+                    narrow_lanes_text(context, &schedule->narrow.order));
     if (schedule->method == METHOD_WINOGRAD) append_tile(&text, schedule->winograd.rows, schedule->winograd.vectors);
     return text.data;
 }

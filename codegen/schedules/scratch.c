@@ -17,13 +17,14 @@ static const Buffer *new_scratch(Context *context, const ScheduledKernel *schedu
     return buffer_create(context, BUFFER_WORKSPACE, DTYPE_UINT8, bytes, scheduled->kernel.node);
 }
 
-/* The source's expression gains a store into scratch, which is where the tiles then read. */
-static void add_staging(Context *context, Kernel *kernel, const ContractSchedule *schedule) {
+/* The source's expression gains a store into scratch, which is where the tiles then read. So many groups are staged
+ * side by side. */
+static void add_staging(Context *context, Kernel *kernel, const ContractSchedule *schedule, int64_t groups) {
     const Multiplication *multiplication = &schedule->multiplication;
     Dtype dtype = staged_dtype(kernel, multiplication);
     Access block = {buffer_create(context, BUFFER_SCRATCH, dtype, 0, kernel->node)};
     block.strides[channel_axis(kernel)] = 1;
-    int64_t stride = padded_channels(kernel, multiplication);
+    int64_t stride = groups * padded_channels(kernel, multiplication);
     for (int axis = kernel->window.rank - 1; axis >= 0; axis--) {
         block.strides[axis] = stride;
         stride = capped_size((double)stride * (double)block_reach(kernel, schedule, axis));
@@ -56,6 +57,9 @@ void allot_scratch(Scheduler *scheduler) {
         }
         scheduled->scratch = shares ? shared : new_scratch(scheduler->context, scheduled);
         if (schedule->method == METHOD_CONTRACT)
-            add_staging(scheduler->context, &scheduled->kernel, &schedule->contract);
+            add_staging(scheduler->context, &scheduled->kernel, &schedule->contract, 1);
+        if (schedule->method == METHOD_NARROW)
+            add_staging(scheduler->context, &scheduled->kernel, &schedule->narrow.blocks,
+                        schedule->narrow.order.groups);
     }
 }

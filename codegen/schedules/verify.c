@@ -2,6 +2,8 @@
  * scratch, packing and list of arguments fits the kernel that it is for. */
 #include "codegen/kernels/verify.h"
 
+#include <string.h>
+
 #include "codegen/schedules/scheduled.h"
 #include "support/integer.h"
 
@@ -42,10 +44,10 @@ static double scratch_needed(const Target *target, const ScheduledKernel *schedu
                         dtypes[kernel->reduction.dtype].bytes);
     if (schedule->method == METHOD_WINOGRAD)
         return (double)winograd_scratch(target, kernel, &schedule->winograd).size * sizeof(float);
-    if (schedule->method != METHOD_CONTRACT || !schedule->contract.staged) return 0;
+    const ContractSchedule *blocks = schedule->method == METHOD_NARROW ? &schedule->narrow.blocks : &schedule->contract;
+    if ((schedule->method != METHOD_CONTRACT && schedule->method != METHOD_NARROW) || !blocks->staged) return 0;
     const Access *block = &expression_root(&kernel->window.source)->access;
-    return (double)block->strides[0] *
-           (double)(block_reach(kernel, &schedule->contract, 0) * dtypes[block->buffer->dtype].bytes);
+    return (double)block->strides[0] * (double)(block_reach(kernel, blocks, 0) * dtypes[block->buffer->dtype].bytes);
 }
 
 static const Packing *packing_of(const ScheduledProgram *program, const Buffer *buffer) {
@@ -57,6 +59,9 @@ static const Packing *packing_of(const ScheduledProgram *program, const Buffer *
 static bool panels_suit(const ScheduledProgram *program, const ScheduledKernel *scheduled) {
     const Kernel *kernel = &scheduled->kernel;
     const Access *weights = &kernel_weights_load(kernel)->access;
+    if (scheduled->schedule.method == METHOD_NARROW)
+        return !memcmp(&packing_of(program, weights->buffer)->format.order, &scheduled->schedule.narrow.order,
+                       sizeof(LaneOrder));
     PanelShape shape = schedule_panels(&scheduled->schedule);
     int64_t lanes = scheduled->schedule.method == METHOD_OFFLOAD ? 1 : program->target->lanes;
     bool is_window = kernel->kind == KERNEL_WINDOW; /* whose groups are the columns of its panels */
@@ -100,7 +105,9 @@ static const char *arguments_problem(const ScheduledProgram *program, int positi
 
 static const char *schedule_problem(const ScheduledProgram *program, const ScheduledKernel *scheduled) {
     const Schedule *schedule = &scheduled->schedule;
-    if (kinds[schedule->method] != scheduled->kernel.kind) return "has a method for another kind of kernel";
+    if (schedule->method == METHOD_NARROW ? !kernel_weights(&scheduled->kernel)
+                                          : kinds[schedule->method] != scheduled->kernel.kind)
+        return "has a method for another kind of kernel";
     if (!has_a_possible_tile(schedule)) return "has a tile that no emitter can make";
     if (!units_cover_rows(scheduled)) return "has units that do not cover its rows";
     int64_t scratch_bytes = scheduled->scratch ? buffer_bytes(scheduled->scratch) : 0;

@@ -2,6 +2,7 @@
  * A panel is first made one whole column after another, and then dealt out so that the columns take turns. */
 #include <string.h>
 
+#include "codegen/schedules/narrow.h"
 #include "codegen/schedules/pack.h"
 #include "support/integer.h"
 
@@ -135,6 +136,10 @@ static void write_panel(const Packing *packing, int64_t group, int64_t first, vo
 
 static void write_packing(const Packing *packing, void *room, uint8_t *destination) {
     const int64_t *shape = packing->tensor.type.shape;
+    if (packing->format.order.form) {
+        write_narrow_weights(packing, destination);
+        return;
+    }
     if (!packing->format.panel_columns) {
         tensor_copy(&packing->tensor, packing->buffer->dtype, destination);
         return;

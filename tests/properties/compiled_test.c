@@ -224,6 +224,7 @@ static void check_wild_element(const Trial *trial, const Loaded *loaded) {
     static const double wild_numbers[] = {NAN, INFINITY, -1e30};
     if (!model_needs(trial->model, 0) || !dtypes[trial->model->values[0].tensor->type.dtype].is_float) return;
     Intruder wild = {0, wild_numbers[trial->seed % COUNT(wild_numbers)]};
+    if (wild.number < 0 && rewrite_of(trial->seed)->narrow == DTYPE_FLOAT16) wild.number = -INFINITY; /* once stored */
     const Tensor **reached = evaluate_with(trial, &(Intruder){0, NAN});
     const Tensor **changed = isnan(wild.number) ? reached : evaluate_with(trial, &wild);
     const Tensor **outputs = run(trial, loaded, &wild, RUN_OK);

@@ -190,6 +190,7 @@ static int channel_axis(const Draft *draft) {
 
 static int64_t draw_groups(Draft *draft, int64_t channels) {
     int64_t groups = one_in(draft, 4) ? channels : one_in(draft, 4) ? draw(draft, 2, 4) : 1;
+    if (one_in(draft, 5)) groups = channels / largest_divisor(channels, draw(draft, 2, 8)); /* several to a vector */
     return channels % groups ? 1 : groups;
 }
 
@@ -200,7 +201,10 @@ static void put_kernel(Draft *draft, bool is_transposed) {
     int space = x.rank - 2;
     bool keeps_shape = !is_transposed && one_in(draft, 2), is_last = one_in(draft, 3);
     int64_t inputs = x.shape[channel_axis(draft)], groups = draw_groups(draft, inputs), taps = 1;
-    int64_t side = one_in(draft, 3) ? 1 : one_in(draft, 6) ? 5 : 3, *extents = kernel.shape + (is_last ? 0 : 2);
+    int64_t side = one_in(draft, 3)   ? 1
+                   : one_in(draft, 5) ? 2 * draw(draft, 2, 3) + 1
+                                      : 3,
+            *extents = kernel.shape + (is_last ? 0 : 2);
     for (int i = 0; i < space; i++) taps *= extents[i] = keeps_shape || one_in(draft, 2) ? side : draw(draft, 1, 4);
     int64_t outputs = groups > 1 ? (one_in(draft, 2) ? 1 : draw(draft, 1, 10)) : draw_channels(draft);
     if (keeps_shape && !one_in(draft, 3)) outputs = inputs / groups;

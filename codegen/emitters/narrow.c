@@ -1,0 +1,103 @@
+/* narrow.c - the loops around the tiles of a layer that has few columns (schedules/narrow.h).
+ * A unit is a block of outputs, staged as a contraction's is, for one set of groups: those that share a vector, or else
+ * a single one. Its tiles stay within a line. */
+#include "codegen/emitters/narrow_tile.h"
+#include "codegen/emitters/stage.h"
+#include "support/integer.h"
+
+/* Stages several groups as if they were one, with all their channels. */
+static void stage_groups(const Frame *frame, Cursor source, const Value *origins, int64_t groups) {
+    Kernel merged = *frame->kernel;
+    int axis = channel_axis(&merged);
+    Expression *expression = &merged.window.source;
+    Term *terms = expression_edit(frame->emitter->context, expression);
+    for (int i = 0; groups > 1 && kernel_channels(&merged) == 1 && i < expression->count - 1; i++)
+        terms[i].access.strides[axis] = terms[i].access.strides[group_axis(&merged)];
+    expression->space.shape[axis] *= groups;
+    Schedule schedule = {METHOD_CONTRACT, .contract = frame->schedule->narrow.blocks};
+    Frame staging = *frame;
+    staging.kernel = &merged;
+    staging.schedule = &schedule;
+    source.expression = expression;
+    emit_staging(&staging, source, origins);
+}
+
+static NarrowTile moved(NarrowTile tile, int axis, Value outputs) {
+    Emitter *emitter = tile.frame->emitter;
+    Value elements = v_index_affine(emitter, outputs, tile.axes[axis].stride * tile.strides[axis], 0);
+    tile.inputs = v_advance(emitter, tile.inputs, DTYPE_FLOAT32, elements);
+    tile.result = cursor_move(tile.result, axis, outputs);
+    return tile;
+}
+
+/* Runs the tiles of a block, from an axis on. `firsts` are the coordinates of its first output. */
+static void walk_block(NarrowTile tile, const Value *firsts, int axis) {
+    const Frame *frame = tile.frame;
+    Emitter *emitter = frame->emitter;
+    const Type *outputs = &frame->kernel->result.space;
+    Value zero = v_index(emitter, 0);
+    Value count = v_index_subtract(emitter, frame_size(frame, outputs, axis), firsts[axis]);
+    count = v_index_minimum(emitter, count, v_index(emitter, tile.axes[axis].outputs));
+    if (axis < frame->kernel->window.rank - 1) {
+        EMIT_RANGE (emitter, line, zero, count, 1) walk_block(moved(tile, axis, line.index), firsts, axis + 1);
+        return;
+    }
+    int64_t tail = outputs->shape[axis] % tile.pixels;
+    Value whole = v_index_affine(emitter, firsts[axis], -1, outputs->shape[axis] - tail);
+    Value end = v_index_minimum(emitter, count, whole);
+    EMIT_RANGE (emitter, pixel, zero, end, tile.pixels) {
+        NarrowTile next = moved(tile, axis, pixel.index);
+        emit_narrow_tile(&next);
+    }
+    if (!tail) return;
+    EMIT_IF (emitter, has_tail, v_index_less(emitter, whole, count)) {
+        NarrowTile last = moved(tile, axis, whole);
+        last.pixels = tail;
+        emit_narrow_tile(&last);
+    }
+}
+
+static void emit_block(const Frame *frame, const Value *firsts, Value set, int64_t groups) {
+    Emitter *emitter = frame->emitter;
+    const Kernel *kernel = frame->kernel;
+    const NarrowSchedule *schedule = &frame->schedule->narrow;
+    Value group = v_index_affine(emitter, set, schedule->order.groups, 0), origins[MAX_WINDOW_RANK];
+    NarrowTile tile = {frame, .strides = expression_root(&kernel->window.source)->access.strides, .groups = groups,
+                       .pixels = schedule->pixels};
+    tile.weights = *cursor_root(cursor_move(cursor_start(frame, &kernel->window.weights), 0, set));
+    tile.result = cursor_move(cursor_start(frame, &kernel->result), group_axis(kernel), group);
+    Cursor source = cursor_move(cursor_start(frame, &kernel->window.source), group_axis(kernel), group);
+    for (int axis = 0; axis < kernel->window.rank; axis++) {
+        const WindowAxis *window = &kernel->window.axes[axis];
+        tile.axes[axis] = block_window(kernel, &schedule->blocks, axis);
+        if (!schedule->blocks.staged) tile.axes[axis].dilation = window->dilation;
+        origins[axis] = v_index_affine(emitter, firsts[axis], window->stride, -window->before);
+        source = cursor_move(source, axis, origins[axis]);
+        tile.result = cursor_move(tile.result, axis, firsts[axis]);
+    }
+    if (schedule->blocks.staged) stage_groups(frame, source, origins, groups);
+    tile.inputs = schedule->blocks.staged ? frame->pointers[0] : *cursor_root(source);
+    walk_block(tile, firsts, 0);
+}
+
+void emit_narrow(const Frame *frame) {
+    Emitter *emitter = frame->emitter;
+    const Kernel *kernel = frame->kernel;
+    const NarrowSchedule *schedule = &frame->schedule->narrow;
+    int block_axis = (int)schedule->blocks.block_axis;
+    int64_t extents[MAX_WINDOW_RANK + 1], groups = kernel_groups(kernel), together = schedule->order.groups;
+    for (int axis = 0; axis <= block_axis; axis++) extents[axis] = kernel->result.space.shape[axis];
+    extents[block_axis] = divide_up(extents[block_axis], schedule->blocks.block_rows);
+    extents[block_axis + 1] = divide_up(groups, together);
+    EMIT_RANGE (emitter, unit, frame->begin, frame->end, 1) {
+        Value firsts[MAX_WINDOW_RANK + 1];
+        split_index(emitter, unit.index, extents, block_axis + 2, firsts);
+        Value set = extents[block_axis + 1] > 1 ? firsts[block_axis + 1] : v_index(emitter, 0);
+        firsts[block_axis] = v_index_affine(emitter, firsts[block_axis], schedule->blocks.block_rows, 0);
+        for (int axis = block_axis + 1; axis < kernel->window.rank; axis++) firsts[axis] = v_index(emitter, 0);
+        Value is_whole =
+            v_index_less(emitter, groups % together ? set : v_index(emitter, 0), v_index(emitter, groups / together));
+        EMIT_BOTH_WAYS (emitter, whole, is_whole)
+            emit_block(frame, firsts, set, whole.holds ? together : groups % together);
+    }
+}

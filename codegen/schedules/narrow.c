@@ -1,0 +1,263 @@
+/* narrow.c - choose the form and the tile of a layer that has few columns, by a model of their cycles.
+ * The ordinary tile is costed by the same model, as the form NARROW_SUM with a depth of 1. Each form adds its products
+ * in another order, so the choice does not depend on the number of threads, and --reproducible rules them all out. */
+#include "codegen/schedules/narrow.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "support/integer.h"
+
+enum {
+    MOST_VECTORS_OF_COLUMNS = 3, /* a wider layer has few idle lanes */
+    MOST_LINE_TAPS = 7,          /* that NARROW_GROUPS keeps in registers */
+    MOST_PIXELS = 16,
+    POLYNOMIAL_OPERATIONS = 16,
+    TILE_CYCLES = 12,
+    THRIFTY_BLOCK_BYTES = 8192
+};
+
+/* A narrow form must be expected to take at most this share of the ordinary time. */
+#define WORTHWHILE 0.9
+
+typedef struct {
+    const Target *target;
+    const Kernel *kernel;
+    const WindowAxis *line; /* the last axis */
+    bool staged;            /* unless the form is NARROW_GROUPS, which always is */
+    NarrowSchedule best;
+    double least;
+} Search;
+
+static bool is_allowed(const Conditions *conditions, const Kernel *kernel) {
+    const Target *target = conditions->target;
+    if (!target->level2_bytes || target->lanes == 1 || conditions->options->reproducible || conditions->panels ||
+        conditions->thrift == THRIFT_LEAST || !kernel_weights(kernel) || kernel->window.dtype != DTYPE_FLOAT32)
+        return false;
+    const Term *weights = kernel_weights_load(kernel);
+    if (!term_is_constant_load(weights) || term_blocks(weights) || !dtypes[weights->access.buffer->dtype].is_float)
+        return false;
+    /* A tile may run past a run-time extent, which must not take it past the end of a cache. */
+    for (const Term *term = kernel->result.terms; term <= expression_root(&kernel->result); term++)
+        if (term->access.drift && term->access.drift->extent) return false;
+    return kernel_columns(kernel) < MOST_VECTORS_OF_COLUMNS * target->lanes;
+}
+
+static bool is_dense_along_line(const Kernel *kernel, const Access *source) {
+    return source->strides[kernel->window.rank - 1] == kernel_channels(kernel);
+}
+
+static bool needs_staging(const Kernel *kernel) {
+    const Term *source = expression_root(&kernel->window.source);
+    for (int axis = 0; axis < kernel->window.rank; axis++)
+        if (kernel_pads(kernel, axis)) return true;
+    if (!term_is_plain_load(source) || source->access.buffer->dtype != DTYPE_FLOAT32) return true;
+    if (kernel_channels(kernel) == 1) return !is_dense_along_line(kernel, &source->access);
+    return source->access.strides[channel_axis(kernel)] != 1 ||
+           (kernel->window.axes[kernel->window.rank - 1].taps > 1 && !is_dense_along_line(kernel, &source->access));
+}
+
+/* Of evaluating an expression for one vector, with so many lanes along an axis. Those that are not neighbours in memory
+ * are moved one by one. */
+static double evaluation_cycles(const Expression *expression, int axis, int64_t lanes) {
+    double operations = 0;
+    for (const Term *term = expression->terms; term <= expression_root(expression); term++) {
+        bool is_polynomial = term->kind == TERM_APPLY && term->op >= SCALAR_EXP && term->op <= SCALAR_ERF;
+        operations += is_polynomial ? POLYNOMIAL_OPERATIONS : term->kind == TERM_APPLY || term->access.buffer;
+        if (term->access.buffer && llabs(term->access.strides[axis]) > 1) operations += 2.5 * (double)(lanes - 1);
+    }
+    return operations / 2;
+}
+
+/* For each output, of so many channels that are staged together. */
+static double staging_cycles(const Search *search, int64_t channels) {
+    const Kernel *kernel = search->kernel;
+    double lanes = search->target->lanes, inputs = 1;
+    for (int axis = 0; axis < kernel->window.rank; axis++) inputs *= (double)kernel->window.axes[axis].stride;
+    bool has_planes = channels == 1 && is_dense_along_line(kernel, &expression_root(&kernel->window.source)->access);
+    return 3 * inputs * (has_planes ? 1 / lanes : ceil((double)channels / lanes));
+}
+
+/* Of so many multiply-adds that do not wait for each other, with their loads and other arithmetic. */
+static double step_cycles(const Search *search, int64_t products, double loads, double others) {
+    const Target *target = search->target;
+    double arithmetic = (double)products * (target->fused_multiply_add ? 1 : 2) + others;
+    return fmax(fmax(arithmetic / target->pipes, target->latency), 0.75 * loads) + 0.05 * loads;
+}
+
+static double widening(const Search *search) {
+    return dtype_is_narrow(kernel_weights_load(search->kernel)->access.buffer->dtype) ? 1.5 : 0;
+}
+
+static double summed_runs(const Kernel *kernel, const LaneOrder *order) {
+    return (double)kernel_taps(kernel) * (double)kernel_channels(kernel) / (double)order->run;
+}
+
+static double sum_tile_cycles(const Search *search, const LaneOrder *order, int64_t pixels) {
+    const Kernel *kernel = search->kernel;
+    int64_t lanes = order->width, columns = kernel_columns(kernel), vectors = narrow_step_operands(order, columns);
+    /* A whole vector that is not aligned comes from two lines of the cache. */
+    double loads =
+        (double)vectors + (double)pixels * (order->depth == lanes && kernel_channels(kernel) % lanes ? 1.5 : 1);
+    double others = (double)vectors * widening(search) * (order->depth == 1 && vectors % 2 == 0 ? 0.5 : 1);
+    double run = (double)divide_up(order->run, order->depth) * step_cycles(search, pixels * vectors, loads, others);
+    if (order->run % order->depth) run += (double)pixels;
+    bool by_pixel = order->depth < lanes;
+    int64_t lists = by_pixel ? pixels : columns, length = by_pixel ? vectors : pixels, folds = 0;
+    for (int64_t depth = order->depth; depth > 1; depth /= 2) folds += length = divide_up(length, 2);
+    double finish = by_pixel ? evaluation_cycles(&kernel->result, channel_axis(kernel), minimum(columns, lanes))
+                             : evaluation_cycles(&kernel->result, kernel->window.rank - 1, minimum(pixels, lanes));
+    return summed_runs(kernel, order) * run + (double)lists * (2 * (double)folds + (double)length * finish);
+}
+
+static double positions_tile_cycles(const Search *search, const LaneOrder *order, int64_t pixels) {
+    const Kernel *kernel = search->kernel;
+    int64_t lanes = search->target->lanes, vectors = divide_up(pixels, lanes), columns = kernel_columns(kernel);
+    bool gathers = search->line->stride * kernel_channels(kernel) > 1;
+    double loads = (double)columns + (double)vectors * (gathers ? 2 * (double)lanes : 1.5);
+    double step = step_cycles(search, vectors * columns, loads, (double)columns * widening(search));
+    return summed_runs(kernel, order) * (double)order->run * step +
+           (double)(vectors * columns) * evaluation_cycles(&kernel->result, kernel->window.rank - 1, lanes);
+}
+
+static double groups_tile_cycles(const Search *search, const LaneOrder *order, int64_t pixels) {
+    const Kernel *kernel = search->kernel;
+    int64_t taps = search->line->taps, turns = kernel_channels(kernel);
+    double inputs = (double)minimum(window_reach(search->line, pixels), pixels * taps);
+    double others = widening(search) + (order->span > turns ? inputs / (double)taps : 0);
+    double step = step_cycles(search, pixels, 1 + inputs / (double)taps, others);
+    int axis = kernel_columns(kernel) > 1 ? channel_axis(kernel) : group_axis(kernel);
+    double finish = evaluation_cycles(&kernel->result, axis, order->groups * kernel_columns(kernel));
+    return (double)(turns * kernel_taps(kernel)) * step + (double)pixels * ((double)(turns - 1) / 2 + finish);
+}
+
+/* Of one line of outputs, for all groups. */
+static double line_cycles(const Search *search, const LaneOrder *order, int64_t pixels) {
+    static double (*const tiles[])(const Search *, const LaneOrder *,
+                                   int64_t) = {[NARROW_SUM] = sum_tile_cycles,
+                                               [NARROW_POSITIONS] = positions_tile_cycles,
+                                               [NARROW_GROUPS] = groups_tile_cycles};
+    int64_t outputs = search->line->outputs, whole = outputs / pixels;
+    double cycles = (double)whole * (tiles[order->form](search, order, pixels) + TILE_CYCLES);
+    if (outputs % pixels) cycles += tiles[order->form](search, order, outputs % pixels) + TILE_CYCLES;
+    if (search->staged || order->form == NARROW_GROUPS)
+        cycles += (double)outputs * staging_cycles(search, order->groups * kernel_channels(search->kernel));
+    return cycles * (double)divide_up(kernel_groups(search->kernel), order->groups);
+}
+
+/* A tile keeps the fewer of its two kinds of operand in registers. LLVM needs a few more than the arithmetic does. */
+static bool fits(const Search *search, const LaneOrder *order, int64_t rows) {
+    const Target *target = search->target;
+    bool in_groups = order->form == NARROW_GROUPS;
+    int64_t vectors = in_groups ? 1 : narrow_step_operands(order, kernel_columns(search->kernel));
+    int64_t operands = in_groups ? search->line->taps : minimum(rows, vectors);
+    return rows * vectors + operands + 2 + (target->registers > 16) + !target->fused_multiply_add <=
+           minimum(target->registers, MAX_NARROW_SUMS);
+}
+
+static void consider(Search *search, LaneOrder order) {
+    int64_t each = order.form == NARROW_POSITIONS ? search->target->lanes : 1;
+    for (int64_t rows = 1; rows <= MOST_PIXELS && fits(search, &order, rows); rows++) {
+        int64_t pixels = minimum(rows * each, search->line->outputs);
+        double cycles = line_cycles(search, &order, pixels);
+        if (cycles >= search->least) continue;
+        search->least = cycles;
+        search->best = (NarrowSchedule){.order = order, .pixels = pixels};
+    }
+}
+
+/* The ordinary tile may run from one line into the next, so short lines cost it nothing. */
+static double ordinary_cycles(const Conditions *conditions, Search search, LaneOrder order) {
+    const Kernel *kernel = search.kernel;
+    double outputs = (double)search.line->outputs, lanes = search.target->lanes;
+    if (kernel->kind == KERNEL_WINDOW) {
+        double taps = (double)kernel_taps(kernel) * (search.line->taps > MOST_LINE_TAPS ? search.target->latency : 0.6);
+        double finish =
+            evaluation_cycles(&kernel->result, group_axis(kernel), minimum(kernel_groups(kernel), order.width));
+        return outputs * ceil((double)kernel_groups(kernel) / lanes) * (taps + finish);
+    }
+    WindowAxis all = *search.line;
+    all.outputs = product(kernel->result.space.shape, kernel->window.rank);
+    search.line = &all;
+    consider(&search, order);
+    Multiplication rival = choose_multiplication(conditions->options, kernel);
+    double speed = fmin(multiplication_speed(&rival), 4) * (double)kernel_channels(kernel) /
+                   (double)padded_channels(kernel, &rival);
+    return search.least * outputs / (double)all.outputs / fmax(speed, 1);
+}
+
+static void consider_groups(Search *search) {
+    const Kernel *kernel = search->kernel;
+    int64_t lanes = search->target->lanes, span = round_up(kernel_columns(kernel), kernel_channels(kernel));
+    int64_t groups = minimum(lanes / span, kernel_groups(kernel));
+    if (kernel->kind != KERNEL_CONTRACT || !groups || search->line->taps > MOST_LINE_TAPS) return;
+    if (expression_can_merge(&kernel->window.source, group_axis(kernel)) &&
+        expression_can_merge(&kernel->result, group_axis(kernel)))
+        consider(search, (LaneOrder){NARROW_GROUPS, lanes, .groups = groups, .span = span});
+}
+
+static double staged_bytes(const Kernel *kernel, const NarrowSchedule *schedule) {
+    double bytes = (double)(schedule->order.groups * kernel_channels(kernel)) * sizeof(float);
+    for (int axis = 0; axis < kernel->window.rank; axis++)
+        bytes *= (double)block_reach(kernel, &schedule->blocks, axis);
+    return bytes;
+}
+
+/* Blocks are cut along the outermost axis that leaves them within the budget, and made equally long. Along the last
+ * axis they are whole tiles. */
+static void choose_blocks(const Conditions *conditions, const Kernel *kernel, NarrowSchedule *schedule) {
+    ContractSchedule *blocks = &schedule->blocks;
+    const Target *target = conditions->target;
+    int last = kernel->window.rank - 1;
+    double budget = conditions->thrift ? THRIFTY_BLOCK_BYTES : 0.75 * (double)target->level1_bytes;
+    double most = conditions->thrift ? budget : (double)target->level2_bytes / 4;
+    blocks->block_rows = 1;
+    while (blocks->block_axis < last && staged_bytes(kernel, schedule) > most) blocks->block_axis++;
+    /* A block stages again the inputs that it shares with the one before. Those should not be most of its own. */
+    budget = fmax(budget, fmin(most, 3 * staged_bytes(kernel, schedule)));
+    int64_t step = blocks->block_axis == last ? schedule->pixels : 1;
+    int64_t steps = divide_up(kernel->window.axes[blocks->block_axis].outputs, step), count = 1;
+    int64_t others = product(kernel->result.space.shape, (int)blocks->block_axis) *
+                     divide_up(kernel_groups(kernel), schedule->order.groups);
+    for (;; count += 1 + count / 8) {
+        blocks->block_rows = minimum(divide_up(steps, count) * step, kernel->window.axes[blocks->block_axis].outputs);
+        int64_t units = others * divide_up(steps, divide_up(steps, count));
+        if (count >= steps || (staged_bytes(kernel, schedule) <= budget && imbalance(units, conditions->workers) < 1.1))
+            return;
+    }
+}
+
+bool tile_narrow(const Conditions *conditions, const Kernel *kernel, Schedule *schedule) {
+    if (!is_allowed(conditions, kernel)) return false;
+    const WindowAxis *line = &kernel->window.axes[kernel->window.rank - 1];
+    int64_t lanes = conditions->target->lanes;
+    Search search = {conditions->target, kernel, line, needs_staging(kernel), .least = INFINITY};
+    LaneOrder order = {NARROW_SUM, lanes, 1, kernel_channels(kernel) * (line->dilation == 1 ? line->taps : 1), 1};
+    search.least = WORTHWHILE * ordinary_cycles(conditions, search, order);
+    for (order.depth = 2; order.depth <= lanes; order.depth *= 2) consider(&search, order);
+    if (kernel_channels(kernel) == 1) consider(&search, (LaneOrder){NARROW_POSITIONS, 1, 1, order.run, 1});
+    consider_groups(&search);
+    NarrowSchedule best = search.best;
+    if (!best.pixels) return false;
+
+    best.blocks.staged = search.staged || best.order.form == NARROW_GROUPS;
+    choose_blocks(conditions, kernel, &best);
+    const int64_t *outputs = kernel->result.space.shape;
+    int axis = (int)best.blocks.block_axis;
+    int64_t units = product(outputs, axis) * divide_up(outputs[axis], best.blocks.block_rows) *
+                    divide_up(kernel_groups(kernel), best.order.groups);
+    int64_t slab_rows = axis == 0 ? best.blocks.block_rows : 1;
+    *schedule = (Schedule){METHOD_NARROW,
+                           .units = units,
+                           .slab_units = units / divide_up(outputs[0], slab_rows),
+                           .slab_rows = slab_rows,
+                           .scratch_bytes = best.blocks.staged ? capped_size(staged_bytes(kernel, &best)) : 0,
+                           .narrow = best};
+    return true;
+}
+
+const char *narrow_lanes_text(Context *context, const LaneOrder *order) {
+    if (order->form == NARROW_POSITIONS) return "a position in each lane";
+    if (order->form == NARROW_SUM) return arena_format(context, "%d lanes to a column", (int)order->depth);
+    return arena_format(context, "%d lanes to a group", (int)order->span);
+}

@@ -1,0 +1,62 @@
+"""Layers with too few columns to fill a vector."""
+
+import numpy as np
+from network import Network, NetworkTest, error_of
+
+# Channels and columns of each group, groups, the window, and other attributes.
+LAYERS = [
+    (1, 1, 1, (3, 3), "padding=[1, 1]"),
+    (1, 3, 1, (2, 5), "dilation=[2, 3]"),
+    (1, 1, 1, (1, 33), "strides=[1, 2], padding=[0, 16]"),
+    (1, 1, 2, (1, 20), ""),
+    (8, 1, 1, (5, 5), "padding=[2, 2]"),
+    (33, 2, 1, (3, 3), "dilation=[1, 2]"),
+    (9, 8, 1, (3, 7), "strides=[2, 3], padding=[1, 3]"),
+    (40, 24, 1, (1, 1), ""),
+    (4, 4, 9, (3, 3), "padding=[1, 1]"),
+    (2, 2, 16, (3, 3), "strides=[2, 2], padding=[1, 1]"),
+    (3, 3, 11, (3, 2), "dilation=[2, 2]"),
+    (2, 4, 5, (3, 3), "padding=[1, 1]"),
+    (2, 1, 17, (3, 3), "padding=[1, 1]"),
+    (2, 3, 7, (1, 5), ""),
+]
+
+
+def network(layers):
+    net, results = Network((2, 9, 53, 40)), []
+    for channels, columns, groups, window, attributes in layers:
+        x = net.call(f"strided_slice(%x, begin=[0], end=[{channels * groups}], strides=[1], axes=[3])")
+        weights = net.weight(groups * columns, channels, *window)
+        x = net.call(f'nn.conv2d({x}, {weights}, groups={groups}, data_layout="NHWC"{attributes and ", "}{attributes})')
+        x = net.call(f"nn.relu({x} * {net.weight(groups * columns, mean=1)} + {net.weight(groups * columns)})")
+        results.append(net.call(f"reshape({x}, newshape=[-1])"))
+    net.call(f"concatenate(({', '.join(results)},))")
+    return net
+
+
+class NarrowTest(NetworkTest):
+    def test_every_form_is_right(self):
+        net = network(LAYERS)
+        model, expected = self.save(net), self.expected(net)
+        for cpu, precision, threads in ("skylake-avx512", "fp32", 1), ("haswell", "bf16", 3), ("cortex-a72", "fp16", 1):
+            with self.subTest(cpu):
+                found = self.run_model(model, "--imitate", cpu, "--precision", precision, "--threads", threads)
+                self.assertLess(error_of(found, expected), 1e-6 if precision == "fp32" else 1e-2)
+
+    def test_no_lanes_are_left_idle(self):
+        steps = self.report(self.save(network(LAYERS)), "--cpu", "skylake-avx512", "--precision", "fp32")["steps"]
+        layers = [step["description"] for step in steps if step["macs"]]
+        self.assertEqual([layer.split()[0] for layer in layers], ["narrow"] * len(LAYERS), layers)
+        self.assertEqual({layer.split()[-1] for layer in layers}, {"lane", "column", "group"})
+
+    def test_small_groups_store_no_padding(self):
+        report = self.report(self.save(network([(4, 4, 8, (3, 3), "")])), "--cpu", "skylake-avx512", "--precision", "fp32")
+        self.assertEqual(report["weight_bytes"], (32 * 4 * 3 * 3 + 32) * 4)
+
+    def test_a_nan_reaches_only_the_outputs_that_read_it(self):
+        net = network(LAYERS)
+        model, x = self.save(net), net.sample()
+        x[1, 4, 20, 0] = x[0, 0, 52, 5] = np.nan
+        np.save(self.folder / "x.npy", x)
+        expected = self.reference("net.ir", {"x": x, **net.weights})
+        np.testing.assert_array_equal(np.isnan(self.run_model(model, "--precision", "fp32")), np.isnan(expected))
