@@ -67,5 +67,6 @@ class NetworkTest(CommandTest):
         return json.loads(self.read("net.json"))
 
     def kinds(self, model, *flags):
-        """Of the kernels, in order."""
-        return [step["description"].split()[0] for step in self.report(model, *flags)["steps"]]
+        """Of the kernels, in order. Which contractions are narrow depends on the CPU, so those count as any other."""
+        steps = self.report(model, *flags)["steps"]
+        return [step["description"].split()[0].replace("narrow", "contract") for step in steps]
