@@ -30,6 +30,17 @@ static Builder lower_alone(Context *scratch, const Node *call) {
     return builder;
 }
 
+static bool suits_winograd(const Primitive *contraction) {
+    enum { TAPS = 3, FEWEST_CHANNELS = 16 };
+    const Type *weights = &contraction->operands[1]->type;
+    int axes = 0;
+    for (int i = 0; i < contraction->window->rank; i++) {
+        const WindowAxis *axis = &contraction->window->axes[i];
+        axes += axis->taps == TAPS && axis->stride == 1 && axis->dilation == 1;
+    }
+    return axes == 2 && weights->shape[0] == 1 && weights->shape[weights->rank - 1] >= FEWEST_CHANNELS;
+}
+
 static Part describe_call(Context *scratch, const Node *call) {
     const unsigned pointwise = 1U << PRIMITIVE_INPUT | 1U << PRIMITIVE_CONSTANT | 1U << PRIMITIVE_IOTA |
                                1U << PRIMITIVE_MAP | 1U << PRIMITIVE_VIEW | 1U << PRIMITIVE_RESHAPE |
@@ -44,6 +55,7 @@ static Part describe_call(Context *scratch, const Node *call) {
         if (primitive->kind != PRIMITIVE_CONTRACT) continue;
         const Type *weights = &primitive->operands[1]->type;
         part.macs += type_elements(&primitive->type) * (type_elements(weights) / weights->shape[0] / weights->shape[1]);
+        part.suits_winograd |= suits_winograd(primitive);
         part.sums_channels |= weights->shape[weights->rank - 1] > 1;
     }
     part.role = call->op->precision == CLASS_ALWAYS ? ROLE_PRODUCT

@@ -88,6 +88,7 @@ static Choice follow_rule(const Planner *planner, const Node *call, const Policy
     Choice choice = {*rule->formats, may_fold, "policy: it names these formats", rule->calibration};
     Formats *formats = &choice.formats;
     if (formats->operands == FORMAT_INT8 && call->op->precision != CLASS_ALWAYS) formats->operands = FORMAT_FLOAT32;
+    if (call->op->precision != CLASS_ALWAYS) formats->sums = FORMAT_FLOAT32;
     if (format_is_integer(formats->weights) && !integer_weights_of(call)) formats->weights = FORMAT_FLOAT32;
     return if_in_range(planner, call, choice);
 }

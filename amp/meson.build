@@ -5,6 +5,7 @@ sources += files(
   'classes.c',
   'comparison.c',
   'effort.c',
+  'float16_sums.c',
   'hazards.c',
   'integer_weights.c',
   'judge.c',

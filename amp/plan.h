@@ -25,6 +25,7 @@ typedef struct {
     Format operands; /* of all float32 operands, constants too unless `weights` names integers; never FORMAT_INT4 */
     Format weights;  /* of constant operands, where it differs */
     Format result;   /* never FORMAT_INT4 */
+    Format sums;     /* float32; or for a product of float16 operands, float16 if the target has such sums */
 } Formats;
 
 /* The values that an activation's integers span. It includes 0. */

@@ -55,6 +55,12 @@ static bool read_result(Reader *reader, const cJSON *item) {
     return read_format(reader, item, FORMAT_INT8, &reader->formats.result);
 }
 
+static bool read_sums(Reader *reader, const cJSON *item) {
+    const char *name = cJSON_GetStringValue(item);
+    reader->formats.sums = name && strcmp(name, "fp16") == 0 ? FORMAT_FLOAT16 : FORMAT_FLOAT32;
+    return reader->formats.sums || (name && strcmp(name, "fp32") == 0) || refuse(reader, item, "\"fp16\" or \"fp32\"");
+}
+
 static bool read_result_range(Reader *reader, const cJSON *item) {
     return range_read(reader->context, reader->path, reader->owner, item, &reader->calibration.result);
 }
@@ -88,6 +94,7 @@ static const struct {
 } keys[] = {{"operands", read_operands},
             {"weights", read_weights},
             {"result", read_result},
+            {"sums", read_sums},
             {"operand_ranges", read_operand_ranges},
             {"result_range", read_result_range},
             {"means", read_means},
@@ -116,6 +123,7 @@ static const char *find_conflict(const Reader *reader, bool names_weights) {
         return "has int8 operands, so its weights are int8 or int4";
     if (formats->operands && formats->operands != FORMAT_INT8 && names_weights && formats->weights != formats->operands)
         return "has 16-bit operands, so its weights have their type";
+    if (formats->sums && formats->operands != FORMAT_FLOAT16) return "has fp16 sums, so its operands are fp16";
     if (formats->operands == FORMAT_INT8 && !is_given(calibration->operands[0])) return "needs \"operand_ranges\"";
     if (formats->result == FORMAT_INT8 && !is_given(calibration->result)) return "needs a \"result_range\"";
     return reader->deviation_count == calibration->channel_count ? NULL : "needs as many deviations as means";
@@ -158,6 +166,7 @@ cJSON *formats_json(Context *context, const PolicyRule *rule) {
     if (formats->operands) json_add_text(context, object, "operands", format_traits[formats->operands].name);
     if (formats->weights) json_add_text(context, object, "weights", format_traits[formats->weights].name);
     if (formats->result) json_add_text(context, object, "result", format_traits[formats->result].name);
+    if (formats->sums) json_add_text(context, object, "sums", format_traits[formats->sums].name);
     if (formats->operands == FORMAT_INT8) {
         cJSON *ranges = cJSON_AddArrayToObject(object, "operand_ranges");
         for (int i = 0; i < 2; i++) cJSON_AddItemToArray(ranges, range_json(calibration->operands[i]));

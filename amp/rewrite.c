@@ -175,6 +175,7 @@ static bool rewrite_call(Rewriter *rewriter, const Node *source, const Choice *c
     node->reason = choice->reason;
     if (source->type.dtype != DTYPE_FLOAT32) return true;
     node->relaxable = choice->may_fold;
+    node->float16_sums = formats->sums == FORMAT_FLOAT16;
     if (formats->operands && formats->operands != FORMAT_INT8 && !retype(rewriter->context, node, formats))
         return false;
     if (format_traits[formats->result].dtype != node->type.dtype) value->kept_as = formats->result;

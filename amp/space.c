@@ -1,6 +1,9 @@
 /* space.c - what all spaces have in common. */
 #include "amp/space.h"
 
+const double format_noise[FORMAT_COUNT] = {
+    [FORMAT_BFLOAT16] = 3e-6, [FORMAT_FLOAT16] = 5e-8, [FORMAT_INT8] = 1e-4, [FORMAT_INT4] = 8e-3};
+
 Space *space_create(Context *context, const Anatomy *anatomy, const RewriteOptions *options) {
     Space *space = NEW(context, Space);
     *space = (Space){anatomy, *options, .units_of = NEW_ARRAY(context, NodeUnits, anatomy->graph->node_count)};

@@ -18,6 +18,7 @@ typedef enum {
     TIER_INT4_WEIGHTS,
     TIER_INT8,
     TIER_INT8_WEIGHTS,
+    TIER_FLOAT16_SUMS,
     TIER_16_BITS,
     TIER_16_BIT_WEIGHTS,
     TIER_FLOAT32,
@@ -30,6 +31,9 @@ typedef struct {
     double noise; /* the squared error that it adds, roughly, beside the unit's other rungs */
     Tier tier;
 } Rung;
+
+/* The squared relative error of rounding one tensor. */
+extern const double format_noise[FORMAT_COUNT];
 
 enum { NO_UNIT = -1 };
 
@@ -66,6 +70,8 @@ int *space_levels(Context *context, const Space *space, Tier tier);
 /* Which formats to offer: what gains on the target, and what the user allows. */
 typedef struct {
     bool multiplies_bfloat16, multiplies_int8; /* faster than float32 */
+    bool sums_float16;                         /* likewise, and the user has stated a bound and given samples */
+    bool has_winograd;                         /* for the convolutions that suit it */
     bool widens_weights;                       /* narrow weights can meet float32 activations at full speed */
     bool counts_bytes;                         /* memory is scarce, as on a microcontroller */
     bool squeezed;                             /* a budget was missed, so the smallest gains count too */
@@ -78,9 +84,9 @@ typedef struct {
 const Space *space_of_gains(Context *context, Evaluator *evaluator, const Anatomy *anatomy,
                             const RewriteOptions *options, const Gains *gains);
 
-/* The plans of --precision bf16 or fp16: the classes' own plan, with any of its layers widened. NULL after a
- * diagnostic. */
+/* The plans of --precision bf16 or fp16: the classes' own plan, with any of its layers widened, or with its
+ * products summed in float16. NULL after a diagnostic. */
 const Space *space_of_classes(Context *context, const Evaluator *evaluator, const Anatomy *anatomy,
-                              const RewriteOptions *options);
+                              const RewriteOptions *options, const Gains *gains);
 
 #endif

@@ -9,9 +9,6 @@
  * model two. */
 enum { MADE_UP_WORK = 20000, SMALL_MODEL_WORK = 200 };
 
-const double format_noise[FORMAT_COUNT] = {
-    [FORMAT_BFLOAT16] = 3e-6, [FORMAT_FLOAT16] = 5e-8, [FORMAT_INT8] = 1e-4, [FORMAT_INT4] = 8e-3};
-
 const char *why_fixed(const Divider *divider, const Node *call) {
     if (exemption(call)) return exemption(call);
     if (policy_formats(&divider->policy, call)) return "policy: it names these formats";

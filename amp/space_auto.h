@@ -37,9 +37,6 @@ typedef struct {
     int64_t largest;    /* the elements of its largest stored activation */
 } Divider;
 
-/* The squared relative error of rounding one tensor. */
-extern const double format_noise[FORMAT_COUNT];
-
 /* NULL, or why the search has no say about the call. */
 const char *why_fixed(const Divider *divider, const Node *call);
 

@@ -1,4 +1,5 @@
 /* space_layers.c - the ladder of each layer: a rung for every tier that gains something there. */
+#include "amp/float16_sums.h"
 #include "amp/integer_weights.h"
 #include "amp/space_auto.h"
 
@@ -61,8 +62,10 @@ static unsigned formats_to_multiply_in(const Divider *divider, const Node *call)
     if (call->type.dtype != DTYPE_FLOAT32 || divider->hazards[call->index].operands) return 0;
     for (int i = 0; i < call->operand_count; i++)
         if (call->operands[i]->from_constants && !is_weight(call->operands[i])) return 0;
-    return (unsigned)gains_from_bfloat16(divider, call) << FORMAT_BFLOAT16 | (unsigned)gains_from_int8(divider, call)
-                                                                                 << FORMAT_INT8;
+    bool has_halves = gains_from_float16_sums(space->anatomy, call, divider->gains) &&
+                      magnitude_fits(magnitude_of(divider->magnitudes, weights_of(call)), DTYPE_FLOAT16);
+    return (unsigned)gains_from_bfloat16(divider, call) << FORMAT_BFLOAT16 | (unsigned)has_halves << FORMAT_FLOAT16 |
+           (unsigned)gains_from_int8(divider, call) << FORMAT_INT8;
 }
 
 /* A rung's formats as one call of the layer can have them. */
@@ -82,6 +85,7 @@ static void add_rung(const Divider *divider, const Layer *layer, Tier tier, Form
         if (part->role == ROLE_PRODUCT) time += part->turns * ((double)part->macs / speed + WEIGHT_BYTE_TIME * bytes);
     }
     double noise = format_noise[formats_of_weights(&formats)] + 2 * format_noise[formats.operands];
+    if (formats.sums) noise += float16_sums_noise(divider->space->anatomy, layer->calls[0]);
     unit->rungs[unit->rung_count++] = (Rung){formats, {bytes / divider->flash, ram, time / divider->time}, noise, tier};
 }
 
@@ -118,6 +122,19 @@ static Format format_of_16_bits(const Divider *divider, const Node *weights, con
     return magnitude_fits(magnitude, DTYPE_BFLOAT16) ? FORMAT_BFLOAT16 : FORMAT_FLOAT32;
 }
 
+/* Weights of 8 bits under float32 arithmetic are smaller but slower. They keep their rung only if that is the cheaper
+ * of the two, or if the user or a budget asks for them. */
+static void add_float16_sums(const Divider *divider, const Layer *layer, Unit *unit) {
+    add_rung(divider, layer, TIER_FLOAT16_SUMS, (Formats){FORMAT_FLOAT16, .sums = FORMAT_FLOAT16}, unit);
+    if (unit->rung_count < 2 || divider->space->options.integer_weights || divider->gains->squeezed) return;
+    Rung *before = &unit->rungs[unit->rung_count - 2], *added = before + 1;
+    if (before->tier != TIER_INT8_WEIGHTS ||
+        before->cost.flash + before->cost.time < added->cost.flash + added->cost.time)
+        return;
+    *before = *added;
+    unit->rung_count--;
+}
+
 /* Sets the reason for the case that the ladder stays empty. */
 static Unit build_ladder(const Divider *divider, const Layer *layer, unsigned multiplies, const char **reason) {
     Unit unit = {0};
@@ -130,6 +147,7 @@ static Unit build_ladder(const Divider *divider, const Layer *layer, unsigned mu
     if (has_int8) add_rung(divider, layer, TIER_INT8, (Formats){FORMAT_INT8}, &unit);
     if (integers && (!has_bfloat16 || divider->space->options.integer_weights))
         add_rung(divider, layer, TIER_INT8_WEIGHTS, (Formats){.weights = FORMAT_INT8}, &unit);
+    if (multiplies >> FORMAT_FLOAT16 & 1) add_float16_sums(divider, layer, &unit);
     if (has_bfloat16) add_rung(divider, layer, TIER_16_BITS, (Formats){FORMAT_BFLOAT16}, &unit);
     if (half) add_rung(divider, layer, TIER_16_BIT_WEIGHTS, (Formats){.weights = half}, &unit);
     if (unit.rung_count) add_rung(divider, layer, TIER_FLOAT32, (Formats){0}, &unit);
@@ -181,8 +199,9 @@ void add_layers(Divider *divider) {
 }
 
 void choose_for_layers(const Space *space, const int *levels, PrecisionPlan *plan) {
-    static const char *const by_operands[FORMAT_COUNT] = {
-        [FORMAT_BFLOAT16] = "the target multiplies bfloat16 faster", [FORMAT_INT8] = "multiplies 8-bit integers"};
+    static const char *const by_operands[FORMAT_COUNT] = {[FORMAT_BFLOAT16] = "the target multiplies bfloat16 faster",
+                                                          [FORMAT_FLOAT16] = "the target sums faster in float16",
+                                                          [FORMAT_INT8] = "multiplies 8-bit integers"};
     static const char *const by_weights[FORMAT_COUNT] = {[FORMAT_FLOAT32] = "shares the weights of a float32 operator",
                                                          [FORMAT_BFLOAT16] = "its weights take half the bytes",
                                                          [FORMAT_FLOAT16] = "its weights take half the bytes",

@@ -151,6 +151,7 @@ static Format format_of_tensor(const Space *space, const int *levels, const Tens
     Format own = tensor->unit == NO_UNIT ? FORMAT_FLOAT32
                                          : space->units[tensor->unit].rungs[levels[tensor->unit]].formats.result;
     if (from_readers >> FORMAT_INT8 & 1) return FORMAT_INT8;
+    if (from_readers >> FORMAT_FLOAT16 & 1 && own != FORMAT_INT8) return FORMAT_FLOAT16;
     return from_readers >> FORMAT_BFLOAT16 & 1 ? FORMAT_BFLOAT16 : own;
 }
 

@@ -49,6 +49,7 @@ struct Trial {
     Switch *switches;
     Correction *corrections;
     int switch_count, correction_count;
+    bool *sums_switches; /* by the index of a product; the back end reads these itself, within its kernel */
 
     Adjustable adjustable;
     TrialWeights *weights;
@@ -70,12 +71,14 @@ static Rounding rounding_at(const Anatomy *anatomy, const PrecisionPlan *plan, E
     bool is_input = edge.value->kind == NODE_PARAMETER;
     if (edge.reader && role_moves(anatomy->parts[edge.reader->index].role) && !is_input) return (Rounding){0};
     const Choice *reader = edge.reader ? &plan->choices[edge.reader->index] : &(Choice){0};
+    const Choice *writer = &plan->choices[edge.value->index];
+    /* A kernel with float16 sums rounds its own operands. */
+    if (reader->formats.sums && writer->formats.result == FORMAT_FLOAT16) return (Rounding){0};
     if (reader->formats.operands == FORMAT_INT8)
         return (Rounding){FORMAT_INT8, reader->calibration->operands[edge.place]};
-    if (reader->formats.operands) return (Rounding){reader->formats.operands};
+    if (reader->formats.operands && !reader->formats.sums) return (Rounding){reader->formats.operands};
     for (int i = 0; is_input && plan->interface.format && i < graph->input_count; i++)
         if (graph->inputs[i] == edge.value) return at_port(&plan->interface, i);
-    const Choice *writer = &plan->choices[edge.value->index];
     return (Rounding){writer->formats.result, writer->calibration ? writer->calibration->result : (Range){0}};
 }
 
@@ -161,6 +164,9 @@ static Node *copy_with_switches(Trial *trial, const Node *node, Node *const *cop
     }
     Node *copy = graph_copy_node(trial->context, &trial->graph, node, operands);
     if (is_weight(node)) copy->constant = trial_weights_data(trial->weights, node);
+    for (int i = 0; i < trial->plan_count; i++)
+        copy->float16_sums |= trial->plans[i]->choices[node->index].formats.sums != FORMAT_FLOAT32;
+    if (copy->float16_sums) copy->sums_switch = &trial->sums_switches[node->index];
     return with_correction(trial, node, copy);
 }
 
@@ -191,6 +197,7 @@ Trial *trial_create(Context *context, const Evaluator *evaluator, const Anatomy 
                     const PrecisionPlan *const *plans, int plan_count, const bool *exposed) {
     Trial *trial = NEW(context, Trial);
     *trial = (Trial){context, anatomy, plans, plan_count};
+    trial->sums_switches = NEW_ARRAY(context, bool, anatomy->graph->node_count);
     trial->weights = trial_weights_create(context, anatomy, plans, plan_count);
     if (!build_graph(trial, exposed) ||
         !evaluator->load_adjustable(context, evaluator->state, &trial->graph, &trial->adjustable))
@@ -234,6 +241,8 @@ void *trial_adjust(Trial *trial, const PrecisionPlan *plan) {
     trial->rounds_anything = trial_weights_adjust(trial->weights, plan);
     for (int i = 0; i < trial->switch_count; i++)
         trial->rounds_anything |= set_switch(trial, &trial->switches[i], plan);
+    for (int i = 0; i < trial->anatomy->graph->node_count; i++)
+        trial->rounds_anything |= trial->sums_switches[i] = plan && plan->choices[i].formats.sums;
     for (int i = 0; i < trial->correction_count; i++) set_correction(trial, &trial->corrections[i], plan);
     return trial->adjustable.program;
 }

@@ -142,7 +142,7 @@ static const char *reason_for_widening(const Tuner *tuner, int unit) {
     if (!tuner->telling_count) return "widened: the samples give no result to measure it by";
     const Formats *from = &tuner->space->units[unit].rungs[search_start_level(tuner->search, unit)].formats;
     Format format = from->weights ? from->weights : from->operands ? from->operands : from->result;
-    const char *name = format ? format_traits[format].name : "16 bits";
+    const char *name = from->sums ? "summing in fp16" : format ? format_traits[format].name : "16 bits";
     double share = sqrt(search_share(tuner->search, unit));
     if (share >= 1e5) return arena_format(tuner->context, "widened: %s overflows here on the samples", name);
     if (is_unbounded(tuner->goal))
@@ -250,12 +250,12 @@ static Tuning *tune_spaces(Tuner *tuner, double max_error) {
     Tuning *tuning = NULL, *spare = NULL;
     int rounds = goal->gains && goal->may_squeeze && tuner->evaluator->fits ? 2 : 1;
     for (int round = 0; round < rounds && !tuning && !tuner->broken; round++) {
-        Gains gains = goal->gains ? *goal->gains : (Gains){0};
+        Gains gains = goal->gains ? *goal->gains : goal->class_gains;
         gains.squeezed = round > 0;
         gains.counts_bytes |= gains.squeezed;
         tuner->space = goal->gains
                            ? space_of_gains(tuner->context, tuner->evaluator, tuner->anatomy, &goal->rewrite, &gains)
-                           : space_of_classes(tuner->context, tuner->evaluator, tuner->anatomy, &goal->rewrite);
+                           : space_of_classes(tuner->context, tuner->evaluator, tuner->anatomy, &goal->rewrite, &gains);
         tuner->broken = !tuner->space;
         if (!tuner->broken) tuning = tune_space(tuner, max_error, &spare);
     }

@@ -12,6 +12,7 @@ typedef struct {
     const Gains *gains; /* set for --precision auto and int8; otherwise the search starts from the classes */
     bool may_squeeze;   /* a missed budget may change the numbers */
     double max_error;   /* 0 if the user stated none */
+    Gains class_gains;  /* if the search starts from the classes: whether it may have float16 sums */
 } Goal;
 
 typedef struct {

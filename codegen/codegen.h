@@ -43,6 +43,7 @@ typedef struct {
     bool direct_convolution;    /* no Winograd */
     int64_t winograd_threshold; /* Winograd only where it saves more cycles than this */
     bool no_folds;              /* scales stay out of the weights, and additions stay apart */
+    bool imitates_float16_sums; /* the code stands in for that of a target which has them */
     int64_t max_ram, max_flash; /* 0 for no limit */
     bool rescales_in_float;     /* as hosted code does without --reproducible; for code that stands in for such */
 

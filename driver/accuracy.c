@@ -9,22 +9,75 @@
 #include "driver/harness.h"
 #include "support/text.h"
 
-bool accuracy_compare(Build *build) {
+/* The build as it would be for one variant of its list alone, which computes the same. */
+static const Build *for_variant(const Build *build, const Target *target) {
+    Target *alone = arena_copy(build->context, target, sizeof *target);
+    Build *copy = arena_copy(build->context, build, sizeof *build);
+    alone->fallback = NULL;
+    copy->codegen.target = alone;
+    return copy;
+}
+
+/* Negative after a diagnostic. */
+static double measure_error(const Build *build) {
+    Context *scratch = context_child(build->context);
     Evaluator evaluator;
-    if (!build->comparison && harness_start(build, PURPOSE_SHOW, &evaluator))
-        build->comparison = compare_plan(build->context, &evaluator, build->folded, build->plan);
+    void *reference = NULL;
+    if (harness_start(build, PURPOSE_SHOW, &evaluator))
+        reference = evaluator.load(scratch, evaluator.state, build->folded);
+    const Graph *graph = reference ? rewrite_to_measure(scratch, build->folded, build->plan) : NULL;
+    const Comparison *comparison = graph ? compare_outputs(scratch, &evaluator, reference, graph) : NULL;
+    double error = comparison ? comparison->error : -1;
+    diagnostics_adopt(build->context, scratch);
+    context_destroy(scratch);
+    return error;
+}
+
+/* Variants round differently, so a list is as accurate as the worst of them. NULL after a diagnostic. */
+static const Build *find_worst_variant(const Build *build, double *worst_error) {
+    const Build *worst = NULL;
+    for (const Target *target = build->codegen.target; target; target = target->fallback) {
+        const Build *variant = for_variant(build, target);
+        double error = measure_error(variant);
+        if (error < 0) return NULL;
+        if (worst && error <= *worst_error) continue;
+        worst = variant;
+        *worst_error = error;
+    }
+    return worst;
+}
+
+static bool compare_variant(Build *build, const Build *variant) {
+    Evaluator evaluator;
+    if (!harness_start(variant, PURPOSE_SHOW, &evaluator)) return false;
+    build->comparison = compare_plan(build->context, &evaluator, build->folded, build->plan);
+    if (build->comparison && build->codegen.target->fallback)
+        diagnose_note(build->context, NOWHERE, "these are the errors of the variant for %s, which has the most",
+                      variant->codegen.target->cpu);
     return build->comparison != NULL;
 }
 
-/* --reproducible promises the same bits on every target, so it needs one plan for all: a microcontroller's. */
+bool accuracy_compare(Build *build) {
+    if (build->comparison) return true;
+    const Build *variant = build->codegen.target->fallback ? find_worst_variant(build, &(double){0}) : build;
+    return variant && compare_variant(build, variant);
+}
+
+/* --reproducible promises the same bits on every target, so it needs one plan for all: a microcontroller's.
+ * The variants of a list share one plan too, with whatever gains on any of them. */
 static Gains gains_of(const Build *build) {
     const CodegenOptions *codegen = &build->codegen;
     Gains gains = {.multiplies_int8 = true, .widens_weights = true, .counts_bytes = true};
     if (!codegen->reproducible) {
-        gains = (Gains){.multiplies_bfloat16 = target_bfloat16_dot(codegen->target) != NULL,
-                        .multiplies_int8 = codegen->target->bare_metal || target_has_integer_dot(codegen->target),
-                        .widens_weights = !codegen->offload,
-                        .counts_bytes = codegen->target->bare_metal};
+        gains = (Gains){.widens_weights = !codegen->offload,
+                        .counts_bytes = codegen->target->bare_metal,
+                        .has_winograd = !codegen->target->bare_metal && !codegen->direct_convolution};
+        bool may_sum_halves = build->options->max_error > 0 && build->options->inputs.count && !codegen->offload;
+        for (const Target *target = codegen->target; target; target = target->fallback) {
+            gains.multiplies_bfloat16 |= target_bfloat16_dot(target) != NULL;
+            gains.multiplies_int8 |= target->bare_metal || target_has_integer_dot(target);
+            gains.sums_float16 |= may_sum_halves && target_float16_sums(target);
+        }
     }
     gains.demands_int8 = build->options->precision == PRECISION_INT8;
     gains.allows_integers = gains.demands_int8 || (build->options->max_error > 0 && !codegen->offload);
@@ -36,7 +89,7 @@ const Tuning *accuracy_tune(Build *build) {
     if (!harness_start(build, PURPOSE_DECIDE, &evaluator)) return NULL;
     Gains gains = gains_of(build);
     Goal goal = {build->rewrite, build->is_automatic ? &gains : NULL, !build->codegen.reproducible,
-                 build->options->max_error};
+                 build->options->max_error, gains};
     Tuning *tuning = tune_precision(build->context, &evaluator, build->folded, &goal);
     if (!tuning) return NULL;
     tuning->policy->graph_hash = graph_hash(build->context, build->source);
@@ -76,16 +129,12 @@ static void note_worst_operator(Context *context, const Comparison *comparison) 
 
 bool accuracy_check(Build *build) {
     Context *context = build->context;
-    double bound = build->options->max_error;
-    Evaluator evaluator;
-    if (!harness_start(build, PURPOSE_SHOW, &evaluator)) return false;
-    void *reference = evaluator.load(context, evaluator.state, build->folded);
-    const Graph *graph = reference ? rewrite_to_measure(context, build->folded, build->plan) : NULL;
-    const Comparison *comparison = graph ? compare_outputs(context, &evaluator, reference, graph) : NULL;
-    if (!comparison) return false;
-    if (comparison->error <= bound) return true;
-    diagnose_error(context, WHOLE_MODEL, "the error is %.3g, which is %.3g times --max-error %g", comparison->error,
-                   comparison->error / bound, bound);
-    if (accuracy_compare(build)) note_worst_operator(context, build->comparison);
+    double bound = build->options->max_error, error = 0;
+    const Build *worst = find_worst_variant(build, &error);
+    if (!worst) return false;
+    if (error <= bound) return true;
+    diagnose_error(context, WHOLE_MODEL, "the error is %.3g, which is %.3g times --max-error %g", error, error / bound,
+                   bound);
+    if (compare_variant(build, worst)) note_worst_operator(context, build->comparison);
     return diagnose_note(context, NOWHERE, "with --policy the error is only checked; ampc tune finds a new policy");
 }

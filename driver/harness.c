@@ -113,6 +113,8 @@ static bool choose_codegen(const Build *build, Purpose purpose, Harness *harness
         .direct_convolution = real->direct_convolution || real->target->bare_metal,
     };
     if (!harness->here.target) return false;
+    for (const Target *target = real->target; target; target = target->fallback)
+        harness->here.imitates_float16_sums |= target_float16_sums(target) != NULL;
     harness->shipped = harness->here;
 
     /* A search's trials fold scales into the weights as the build will, so that they round the very same numbers. A

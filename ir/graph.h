@@ -37,6 +37,11 @@ typedef struct Node {
     bool relaxable;
     const char *reason; /* why the rewrite gave a call its type; NULL on the casts that it added */
 
+    /* Set by the rewrite on a product that may round its sums to float16, as a target does that is faster so. Only in
+     * a trial (amp/trial.h) is there also a switch, in this process, which the code reads to see whether it should. */
+    bool float16_sums;
+    const bool *sums_switch;
+
     bool from_constants;    /* no parameter, state or region leads to it */
     bool from_integers;     /* a qnn.dequantize, or a call whose float operands all come from one, or are constants */
     const Tensor *constant; /* a float32 constant that was folded from a 16-bit one keeps its 16-bit data */

@@ -8,6 +8,7 @@ sources += files(
   'dot.c',
   'elf.c',
   'fingerprint.c',
+  'halves.c',
   'index.c',
   'jit.c',
   'machine.c',

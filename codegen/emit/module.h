@@ -62,6 +62,9 @@ Value module_variable(Emitter *emitter, const char *name, Value initial);
 Value module_weights(Emitter *emitter, int64_t bytes, void (*fill)(const void *source, uint8_t *weights),
                      const void *source);
 
+/* A constant pointer, for code that will run only here. */
+Value address_in_this_process(const Emitter *emitter, const void *memory);
+
 /* Optimizes and emits. Sets the code, and its code_bytes and stack_bytes whatever the format. The stack is that of
  * the deepest chain of calls, with libgcc's helpers. Fails if the weights, with the workspace_bytes and io_bytes
  * already in `compiled`, exceed the target's address space. */

@@ -17,7 +17,7 @@ typedef struct Weights {
     const void *source;
 } Weights;
 
-static Value address_in_this_process(const Emitter *emitter, const uint8_t *memory) {
+Value address_in_this_process(const Emitter *emitter, const void *memory) {
     Value address = LLVMConstInt(LLVMInt64TypeInContext(emitter->llvm), (uintptr_t)memory, false);
     return LLVMConstIntToPtr(address, LLVMPointerTypeInContext(emitter->llvm, 0));
 }

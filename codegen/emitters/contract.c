@@ -137,6 +137,7 @@ static Tile describe_tile(const Block *block, int64_t columns, int64_t stored_co
                  .weight_dtype = weights->buffer->dtype,
                  .sum_dtype = kernel->window.dtype,
                  .multiplication = *multiplication,
+                 .imitated = kernel->window.float16_sums ? &kernel->window : NULL,
                  .pairs = packs_pairs(kernel, schedule_panels(block->frame->schedule), vectors),
                  .unroll = block->schedule->unroll};
     int64_t row = packed ? tile.columns : 1;

@@ -12,6 +12,24 @@ static void (*const emitters[METHOD_COUNT])(const Frame *) = {
     [METHOD_RANK] = emit_rank,
 };
 
+/* A trial's kernel has its code twice, with and without float16 sums. */
+static void emit_kernel(const Frame *frame) {
+    Emitter *emitter = frame->emitter;
+    const bool *sums_switch = kernel_has_window(frame->kernel) ? frame->kernel->window.sums_switch : NULL;
+    if (!sums_switch) {
+        emitters[frame->schedule->method](frame);
+        return;
+    }
+    Kernel kernel = *frame->kernel;
+    Frame own = *frame;
+    own.kernel = &kernel;
+    Value is_on = v_load(emitter, address_in_this_process(emitter, sums_switch), DTYPE_BOOL, 1, (Lanes){1, 1});
+    EMIT_BOTH_WAYS (emitter, fork, is_on) {
+        kernel.window.float16_sums = fork.holds;
+        emitters[frame->schedule->method](&own);
+    }
+}
+
 static Value emit_function(Emitter *emitter, const Description *description, int number) {
     const Schedule *schedule = &description->schedule;
     const char *name = arena_format(emitter->context, "%s%d", method_name(schedule->method), number);
@@ -33,7 +51,7 @@ static Value emit_function(Emitter *emitter, const Description *description, int
         frame.begin = v_index(emitter, 0);
         frame.end = v_index(emitter, 1);
     }
-    emitters[schedule->method](&frame);
+    emit_kernel(&frame);
     function_return(emitter, NULL);
     return function;
 }

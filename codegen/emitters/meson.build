@@ -26,6 +26,7 @@ sources += files(
   'tile_bytes.c',
   'tile_columns.c',
   'tile_depth.c',
+  'tile_halves.c',
   'tile_matrix.c',
   'tile_walk.c',
   'tile_words.c',

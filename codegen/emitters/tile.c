@@ -5,11 +5,9 @@
 
 enum { LARGE_TILE = 12 }; /* vectors of sums */
 
-static const TileEmitter *const families[FAMILY_COUNT] = {[FAMILY_COLUMNS] = &columns_tile,
-                                                          [FAMILY_MATRIX] = &matrix_tile,
-                                                          [FAMILY_DEPTH] = &depth_tile,
-                                                          [FAMILY_WORDS] = &words_tile,
-                                                          [FAMILY_BYTES] = &bytes_tile};
+static const TileEmitter *const families[FAMILY_COUNT] = {
+    [FAMILY_COLUMNS] = &columns_tile, [FAMILY_MATRIX] = &matrix_tile, [FAMILY_DEPTH] = &depth_tile,
+    [FAMILY_WORDS] = &words_tile,     [FAMILY_BYTES] = &bytes_tile,   [FAMILY_HALVES] = &halves_tile};
 
 static const TileEmitter *family_of(const Tile *tile) {
     if (tile->multiplication.storage.bits) return &blocks_tile;

@@ -26,6 +26,7 @@ typedef struct {
     Dtype source_dtype, weight_dtype; /* as they lie in memory */
     Dtype sum_dtype;
     Multiplication multiplication;
+    const WindowSum *imitated;            /* NULL, or the sum whose float16 roundings plain multiply-adds imitate */
     bool pairs;                           /* the weights are packed for v_load_pair */
     DepthAxis depth[MAX_WINDOW_RANK + 1]; /* the taps and the channels */
     int depth_rank;

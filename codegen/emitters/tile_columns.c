@@ -1,6 +1,7 @@
 /* tile_columns.c - the tile for instructions whose lanes are columns: plain multiply-adds, and dot products that add
  * a word's worth of products to each lane. A step loads a few vectors of weights and multiplies them by one value, or
  * one word, from each row. A weight is widened once for all the rows; the rows were widened when they were staged. */
+#include "codegen/emit/halves.h"
 #include "codegen/emitters/tile_family.h"
 #include "codegen/schedules/tile_cost.h"
 
@@ -54,19 +55,24 @@ static Value load_input(Emitter *emitter, const Tile *tile, Value row) {
     return v_splat(emitter, scalar, emitter->target->lanes);
 }
 
+static Value add_product(Emitter *emitter, const Tile *tile, Value input, Value weights, Value sum) {
+    const MultiplyAdd *instruction = instruction_of(&tile->multiplication);
+    if (!multiply_add_is_plain(instruction)) return v_dot(emitter, instruction, input, weights, sum);
+    if (tile->imitated) return v_imitate_halves(emitter, weights, input, sum, tile->imitated->sums_switch);
+    return v_multiply_add(emitter, weights, input, sum);
+}
+
 /* Weights are loaded as the first row comes to them, so a lone row needs registers for no more than two. */
 static void multiply(const Registers *registers, const Operands *operands, int half) {
     Emitter *emitter = registers->emitter;
     const Tile *tile = registers->tile;
-    const MultiplyAdd *instruction = instruction_of(&tile->multiplication);
     Value weights[MAX_TILE_VECTORS];
     for (int row = 0; row < tile->rows; row++) {
         Value input = load_input(emitter, tile, v_offset(emitter, operands->rows[row], tile->source_dtype, half));
         for (int vector = 0; vector < tile->vectors; vector++) {
             if (row == 0) load_weights(emitter, tile, operands->weights, vector, half, weights);
             Value sum = v_get(emitter, registers->sums[vector][row]);
-            sum = multiply_add_is_plain(instruction) ? v_multiply_add(emitter, weights[vector], input, sum)
-                                                     : v_dot(emitter, instruction, input, weights[vector], sum);
+            sum = add_product(emitter, tile, input, weights[vector], sum);
             if (hides_integer_sums(emitter->target, tile->sum_dtype)) sum = v_hidden(emitter, sum);
             v_set(emitter, registers->sums[vector][row], sum);
         }

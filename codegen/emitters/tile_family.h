@@ -47,7 +47,7 @@ typedef struct {
     WalkingTile walking; /* in the place of `step` */
 } TileEmitter;
 
-extern const TileEmitter columns_tile, matrix_tile, depth_tile, words_tile, bytes_tile, blocks_tile;
+extern const TileEmitter columns_tile, matrix_tile, depth_tile, words_tile, bytes_tile, halves_tile, blocks_tile;
 
 /* To be called for the bytes of weights that are about to be read. It does nothing unless the tile `streams`. */
 void prefetch_next_band(const Registers *registers, Value weights, int64_t bytes);

@@ -6,6 +6,7 @@
  * unless the padding has a value other than zero. */
 #include "codegen/emitters/emitters.h"
 
+#include "codegen/emit/halves.h"
 #include "support/integer.h"
 
 typedef struct {
@@ -23,11 +24,17 @@ typedef struct {
     Variable sums[MAX_TILE_ROWS];
 } Tile;
 
+/* Then a vector has twice the channels, and they stay float16 until the sums are finished. */
+static bool has_halves(const Frame *frame) {
+    return sums_halves(frame->emitter->target, frame->kernel);
+}
+
 /* The distance in elements between the weights of two taps. For packed weights the access gives it in rows of a panel,
  * and a row is one vector. */
 static int64_t tap_stride(const Frame *frame, int axis) {
     const Access *weights = &kernel_weights_load(frame->kernel)->access;
-    return weights->strides[2 + axis] * (weights->buffer->kind == BUFFER_WEIGHTS ? frame->emitter->target->lanes : 1);
+    int64_t row = (int64_t)frame->emitter->target->lanes * (has_halves(frame) ? 2 : 1);
+    return weights->strides[2 + axis] * (weights->buffer->kind == BUFFER_WEIGHTS ? row : 1);
 }
 
 static Dtype weight_dtype(const Kernel *kernel) {
@@ -58,6 +65,7 @@ static Value load_input(const Line *line, const Tile *tile, Cursor source, int64
         return window->padding.integer ? v_constant(source.emitter, window->dtype, window->padding, tile->lanes.width)
                                        : NULL;
     Cursor place = cursor_step(source, line->line_axis, offset);
+    if (has_halves(line->frame)) return v_load_halves(source.emitter, *cursor_root(place), tile->lanes.used);
     return as_sum(line, &window->source, cursor_evaluate(place, group_axis(line->frame->kernel), tile->lanes, NULL));
 }
 
@@ -68,7 +76,9 @@ static const Value *load_taps(const Line *line, const Tile *tile, Value weights)
     for (int64_t tap = 0; weights && tap < line->line.taps; tap++) {
         Value place =
             v_offset(emitter, weights, weight_dtype(kernel), tap ? tap * tap_stride(line->frame, line->line_axis) : 0);
-        taps[tap] = as_sum(line, &kernel->window.weights, v_load(emitter, place, weight_dtype(kernel), 1, tile->lanes));
+        taps[tap] = has_halves(line->frame) ? v_load_halves(emitter, place, tile->lanes.width)
+                                            : as_sum(line, &kernel->window.weights,
+                                                     v_load(emitter, place, weight_dtype(kernel), 1, tile->lanes));
     }
     return taps;
 }
@@ -96,6 +106,8 @@ static bool fits_int16(const Expression *operand) {
 static Value add_product(const Line *line, Value input, Value tap, Value sum) {
     Emitter *emitter = line->frame->emitter;
     const WindowSum *window = &line->frame->kernel->window;
+    if (has_halves(line->frame)) return v_multiply_add_halves(emitter, input, tap, sum);
+    if (window->float16_sums) return v_imitate_halves(emitter, input, tap, sum, window->sums_switch);
     const MultiplyAdd *dot = target_int16_dot(emitter->target);
     if (!dot || emitter->target->lanes == 1 || window->dtype != DTYPE_INT32 || !fits_int16(&window->source) ||
         !fits_int16(&window->weights))
@@ -185,9 +197,22 @@ static bool wants_one_pointer(const Frame *frame) {
 
 /* A pool that takes the largest of small integers fills its vectors with them. */
 static int channel_lanes(const Target *target, const Kernel *kernel) {
-    if (kernel_weights(kernel)) return target->lanes;
+    if (kernel_weights(kernel)) return target->lanes * (sums_halves(target, kernel) ? 2 : 1);
     return (int)minimum(expression_lanes(target, &kernel->window.source, group_axis(kernel)),
                         expression_lanes(target, &kernel->result, group_axis(kernel)));
+}
+
+static void finish_halves(const Cursor *places, const Value *sums, int count, int axis, Lanes lanes) {
+    int width = lanes.width / 2;
+    for (int pixel = 0; pixel < count; pixel++) {
+        Value pair[2];
+        v_widen_halves(places->emitter, sums[pixel], false, pair);
+        for (int first = 0; first < lanes.used; first += width) {
+            Cursor place = cursor_step(places[pixel], axis, first);
+            cursor_finish(&place, &pair[first / width], 1, axis,
+                          (Lanes){width, (int)minimum(width, lanes.used - first)});
+        }
+    }
 }
 
 static void emit_tile(const Line *line, Tile tile, Value position, Cursor source, Cursor result) {
@@ -202,6 +227,7 @@ static void emit_tile(const Line *line, Tile tile, Value position, Cursor source
         tile.lanes = (Lanes){lanes, (int)channels.count};
         Value identity = v_constant(emitter, kernel->window.dtype,
                                     combiner_identity(kernel->window.combiner, kernel->window.dtype), tile.lanes.width);
+        if (has_halves(line->frame)) identity = v_zero_halves(emitter);
         for (int pixel = 0; pixel < tile.pixels; pixel++) tile.sums[pixel] = v_variable(emitter, identity);
         Value weights = NULL;
         if (kernel_weights(kernel))
@@ -219,7 +245,7 @@ static void emit_tile(const Line *line, Tile tile, Value position, Cursor source
             places[pixel] = cursor_step(first, line->line_axis, pixel);
             sums[pixel] = v_get(emitter, tile.sums[pixel]);
         }
-        cursor_finish(places, sums, tile.pixels, axis, tile.lanes);
+        (has_halves(line->frame) ? finish_halves : cursor_finish)(places, sums, tile.pixels, axis, tile.lanes);
     }
 }
 

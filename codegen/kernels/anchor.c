@@ -109,6 +109,8 @@ Formula fuse_contract(Fusion *fusion, const Primitive *primitive) {
     Kernel kernel = {.kind = KERNEL_CONTRACT, .window = start_window(primitive, COMBINE_ADD)};
     kernel.result.space = primitive->type;
     kernel.window.bfloat16_source = fusion->usages[source->index].storage == DTYPE_BFLOAT16;
+    kernel.window.float16_sums = primitive->node->float16_sums;
+    kernel.window.sums_switch = primitive->node->sums_switch;
     int64_t channels = source->type.shape[channel_axis(&kernel)];
     bool depthwise = channels == 1 && kernel_columns(&kernel) == 1;
     if (depthwise) {

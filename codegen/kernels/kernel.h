@@ -43,8 +43,10 @@ typedef struct {
     Expression weights; /* a single load; empty for a pool */
     Dtype dtype;        /* of the sum; integer operands may be narrower, and the result's store may have any type */
     Combiner combiner;
-    Scalar padding;            /* what the source is outside its bounds: 0, or any value for a product of integers */
-    bool bfloat16_source;      /* the source may be rounded to bfloat16, as the dot instructions need */
+    Scalar padding;       /* what the source is outside its bounds: 0, or any value for a product of integers */
+    bool bfloat16_source; /* the source may be rounded to bfloat16, as the dot instructions need */
+    bool float16_sums;    /* as in Node; after scheduling it says that they are rounded, not that they may be */
+    const bool *sums_switch;
     const float *column_scale; /* NULL, or a factor for each column, applied to the weights as they are packed */
 } WindowSum;
 

@@ -92,9 +92,14 @@ static Schedule schedule_window(const Conditions *conditions, const Kernel *kern
     int64_t pixels = tiled ? window_tile_pixels(conditions->target, kernel->window.dtype, line) : 1;
     /* An integer's taps are so cheap that a loop over a few of them would cost as much again. */
     bool unrolled = !dtypes[kernel->window.dtype].is_float && kernel_taps(kernel) <= UNROLLED_WINDOW;
-    return (Schedule){METHOD_WINDOW, .units = units,
+    CommonPanels panels = {0};
+    if (sums_halves(conditions->target, kernel)) panels.columns = panels.lanes = 2 * (int64_t)conditions->target->lanes;
+    return (Schedule){METHOD_WINDOW,
+                      .units = units,
+                      .common = panels,
                       .slab_units = line_axis == 0 ? 1 : units / kernel->result.space.shape[0],
-                      .slab_rows = line_axis == 0 ? line->outputs : 1, .window = {line_axis, pixels, unrolled}};
+                      .slab_rows = line_axis == 0 ? line->outputs : 1,
+                      .window = {line_axis, pixels, unrolled}};
 }
 
 static Schedule schedule_contract(const Conditions *conditions, const Kernel *kernel) {

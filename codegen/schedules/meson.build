@@ -3,6 +3,7 @@ sources += files(
   'batch.c',
   'choose.c',
   'common_panels.c',
+  'float16_sums.c',
   'join.c',
   'merge_axes.c',
   'multiplication.c',

@@ -122,11 +122,18 @@ static bool may_use_nibbles(const Kernel *kernel, const Multiplication *multipli
     return true;
 }
 
+bool sums_halves(const Target *target, const Kernel *kernel) {
+    return kernel->window.float16_sums && !kernel->window.sums_switch && !target->imitates &&
+           target_float16_sums(target);
+}
+
 Multiplication choose_multiplication(const CodegenOptions *options, const Kernel *kernel) {
     const Target *target = options->target;
     const Blocks *blocks = term_blocks(kernel_weights_load(kernel));
     if (blocks) return multiply_blocks(options, kernel, blocks);
+    if (sums_halves(target, kernel)) return (Multiplication){target_float16_sums(target) - multiply_adds};
     Multiplication best = plain_multiplication(target, kernel);
+    if (kernel->window.float16_sums) return best;
     for (int row = 0; row < multiply_add_count; row++) {
         Multiplication trial = {row};
         if (!target_has_multiply_add(target, row) || multiplies_plainly(&trial)) continue;

@@ -40,6 +40,9 @@ END_WITHOUT_PADDING
 Multiplication choose_multiplication(const CodegenOptions *options, const Kernel *kernel);
 Multiplication plain_multiplication(const Target *target, const Kernel *kernel);
 
+/* Whether its sums are float16 by the target's own instruction. Otherwise any such sums are imitated in float32. */
+bool sums_halves(const Target *target, const Kernel *kernel);
+
 /* Of a kernel's weights, without padding or scales; 0 unless they are a constant. */
 int64_t constant_weight_bytes(const Kernel *kernel);
 

@@ -36,7 +36,7 @@ PanelShape schedule_panels(const Schedule *schedule) {
         return (PanelShape){schedule->contract.vectors, schedule->contract.multiplication, .common = schedule->common};
     if (schedule->method == METHOD_WINOGRAD)
         return (PanelShape){schedule->winograd.vectors, .taps_innermost = true, .common = schedule->common};
-    return (PanelShape){.vectors = 1};
+    return (PanelShape){.vectors = 1, .common = schedule->common};
 }
 
 CommonPanels stored_panels(const PanelShape *shape, int64_t lanes) {
@@ -48,6 +48,7 @@ bool packs_pairs(const Kernel *kernel, PanelShape shape, int64_t vectors) {
     bool packed = weights->kind == BUFFER_CONSTANT || weights->kind == BUFFER_WEIGHTS;
     bool aligned = shape.vectors % 2 == 0; /* after odd panels, the last could start inside a word */
     bool widened = multiplies_plainly(&shape.multiplication) && !shape.multiplication.storage.bits;
+    widened |= instruction_of(&shape.multiplication)->family == FAMILY_HALVES; /* its sums are, in the same order */
     if (shape.common.columns || shape.multiplication.split) return false;
     return packed && aligned && dtype_is_narrow(weights->dtype) && widened && vectors % 2 == 0;
 }

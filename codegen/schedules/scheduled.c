@@ -5,6 +5,7 @@
 #include "support/text.h"
 
 static void (*const passes[])(Scheduler *) = {
+    settle_float16_sums,  /* a permission becomes a fact, or lapses */
     join_kernels,         /* neighbours become one kernel with several stores or sums */
     offload_kernels,      /* hands contractions to oneDNN, with maps before and after them */
     split_batches,        /* cuts layers with large activations down to one sample */
@@ -88,6 +89,7 @@ const char *scheduled_summary(Context *context, const ScheduledKernel *scheduled
     if (schedule->method == METHOD_NARROW)
         text_format(&text, ", tile %lld, %s", (long long)schedule->narrow.pixels,
                     narrow_lanes_text(context, &schedule->narrow.order));
+    if (kernel->window.float16_sums) text_format(&text, ", float16 sums");
     if (schedule->method == METHOD_WINOGRAD) append_tile(&text, schedule->winograd.rows, schedule->winograd.vectors);
     return text.data;
 }

@@ -37,6 +37,7 @@ static Matrix *matrix_of(NameTable *known, const Kernel *kernel) {
 static bool are_alike(const ScheduledKernel *a, const ScheduledKernel *b) {
     return shape_equal(&a->kernel.result.space, &b->kernel.result.space) && a->thrift == b->thrift &&
            a->kernel.window.bfloat16_source == b->kernel.window.bfloat16_source &&
+           a->kernel.window.float16_sums == b->kernel.window.float16_sums &&
            a->kernel.window.dtype == b->kernel.window.dtype &&
            expression_root(&a->kernel.window.source)->dtype == expression_root(&b->kernel.window.source)->dtype;
 }

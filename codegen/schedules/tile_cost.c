@@ -99,6 +99,18 @@ static bool matrix_fits(const InnerLoop *loop, int64_t rows, int64_t vectors) {
     return round_up(rows, 2) * vectors + divide_up(rows, 2) + 3 <= loop->target->registers;
 }
 
+/* A register holds two vectors, and there a float16 multiply-add costs what one of float32 does. */
+static double halves_cost(const InnerLoop *loop, int64_t rows, int64_t vectors) {
+    return float_step_cost(loop->target, rows, divide_up(vectors, 2));
+}
+
+static bool halves_fit(const InnerLoop *loop, int64_t rows, int64_t vectors) {
+    const Target *target = loop->target;
+    int64_t registers = divide_up(vectors, 2), weights = rows == 1 ? 1 : registers;
+    if ((vectors % 2 && vectors > 1) || (target->architecture == ARCHITECTURE_THUMB && rows > THUMB_ROWS)) return false;
+    return rows * registers + weights + !target->has_helium <= target->registers;
+}
+
 /* A step of nibbles is two ordinary ones, and the instructions that pick the nibbles out. */
 static double with_nibbles(const InnerLoop *loop, double step, double picking) {
     return loop->multiplication.nibbles ? 2 * (step + picking) : step;
@@ -163,7 +175,7 @@ static const struct {
 } families[FAMILY_COUNT] = {
     [FAMILY_COLUMNS] = {columns_cost, columns_fit}, [FAMILY_MATRIX] = {matrix_cost, matrix_fits},
     [FAMILY_DEPTH] = {depth_cost, depth_fits},      [FAMILY_WORDS] = {words_cost, words_fit},
-    [FAMILY_BYTES] = {bytes_cost, bytes_fit},
+    [FAMILY_BYTES] = {bytes_cost, bytes_fit},       [FAMILY_HALVES] = {halves_cost, halves_fit},
 };
 
 double step_cost(const InnerLoop *loop, int64_t rows, int64_t vectors) {

@@ -102,7 +102,8 @@ static bool needs_staging(const Conditions *conditions, const Kernel *kernel, co
     bool contiguous = source->access.strides[channel_axis(kernel)] == 1 || kernel_channels(kernel) == 1;
     TileFamily family = instruction_of(multiplication)->family;
     /* Most dot products read whole words, and on bare metal one that is not aligned may trap. */
-    bool must_align = conditions->target->bare_metal && family != FAMILY_DEPTH && family != FAMILY_BYTES;
+    bool must_align =
+        conditions->target->bare_metal && family != FAMILY_DEPTH && family != FAMILY_BYTES && family != FAMILY_HALVES;
     if (!multiplies_plainly(multiplication))
         return must_align || stored != staged_dtype(kernel, multiplication) || !contiguous;
     if ((multiplication->storage.bits || multiplication->split) && !contiguous) return true;

@@ -83,6 +83,7 @@ bool tile_winograd(const Conditions *conditions, const Kernel *kernel, Schedule 
     while (trial.vectors > 1 && kernel_columns(kernel) % (trial.vectors * target->lanes)) trial.vectors /= 2;
     int64_t columns = trial.vectors * target->lanes;
     if (conditions->panels && !conditions->panels->taps_innermost) return false;
+    if (kernel->window.float16_sums) return false;
     if (!is_allowed(conditions) || !has_the_shape(target, kernel, columns)) return false;
     trial.chunk = choose_chunk(target, kernel_channels(kernel), columns);
 

@@ -19,6 +19,8 @@ const MultiplyAdd multiply_adds[] = {
     {"vdpbf16ps", DOT(COLUMNS, BFLOAT16, BFLOAT16, FLOAT32, 2), 1, X86, "avx512bf16", 16,
      "llvm.x86.avx512bf16.dpbf16ps.512", "swx", .rounds_bfloat16 = true},
     {"bfmmla", DOT(MATRIX, BFLOAT16, BFLOAT16, FLOAT32, 4), 1, AARCH64, "bf16", 4, "llvm.aarch64.neon.bfmmla", "sxw"},
+    {"vfma.f16", DOT(HALVES, FLOAT16, FLOAT16, FLOAT16, 1), 0.5, THUMB, "mve.fp", 4, "llvm.fma"},
+    {"fmla.8h", DOT(HALVES, FLOAT16, FLOAT16, FLOAT16, 1), 0.5, AARCH64, "fullfp16", 4, "llvm.fma"},
 
     {"multiply-add", PLAIN(INT32), 3, X86},
     {"vpmaddwd", DOT(COLUMNS, INT16, INT16, INT32, 2), 2, X86, "sse2", 4, "llvm.x86.sse2.pmadd.wd", "xw"},
@@ -57,6 +59,13 @@ bool target_has_multiply_add(const Target *target, int row) {
 const MultiplyAdd *target_bfloat16_dot(const Target *target) {
     for (int row = 0; row < multiply_add_count; row++)
         if (target_has_multiply_add(target, row) && multiply_adds[row].source == DTYPE_BFLOAT16)
+            return &multiply_adds[row];
+    return NULL;
+}
+
+const MultiplyAdd *target_float16_sums(const Target *target) {
+    for (int row = 0; row < multiply_add_count; row++)
+        if (target_has_multiply_add(target, row) && multiply_adds[row].family == FAMILY_HALVES)
             return &multiply_adds[row];
     return NULL;
 }

@@ -14,6 +14,7 @@ typedef enum {
     FAMILY_DEPTH,   /* all lanes belong to one row and one column, and are added up into a scalar */
     FAMILY_WORDS,   /* it has no lanes, and its 8-bit weights are widened from the even and the odd bytes of a word */
     FAMILY_BYTES,   /* it takes one product at a time, on a core with few registers that can multiply */
+    FAMILY_HALVES,  /* twice as many lanes, each a column, whose sums are float16 */
     FAMILY_COUNT
 } TileFamily;
 
@@ -50,6 +51,9 @@ bool target_has_multiply_add(const Target *target, int row);
 
 /* Its instruction that multiplies bfloat16 faster than float32, or NULL. */
 const MultiplyAdd *target_bfloat16_dot(const Target *target);
+
+/* Its instruction that multiplies and sums in float16, or NULL. */
+const MultiplyAdd *target_float16_sums(const Target *target);
 
 /* Whether it has an instruction that adds several integer products at once. */
 bool target_has_integer_dot(const Target *target);

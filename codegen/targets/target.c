@@ -261,12 +261,13 @@ static void (*const describers[])(Choice *, Target *) = {
 };
 
 /* A dot product of floats flushes and rounds in its own way, and on some CPUs it is no faster than widening. */
-static void choose_multiply_adds(Choice *choice, bool with_float_dots) {
+static void choose_multiply_adds(Choice *choice, bool reproducible) {
     Target *target = choice->target;
     for (int row = 0; row < multiply_add_count; row++) {
         const MultiplyAdd *instruction = &multiply_adds[row];
         if (!(instruction->architectures >> target->architecture & 1)) continue;
-        if (dtypes[instruction->source].is_float && !with_float_dots) continue;
+        if (dtypes[instruction->source].is_float && reproducible) continue;
+        if (instruction->source == DTYPE_BFLOAT16 && choice->cpu->trait != CPU_FAST_DOT) continue;
         if (instruction->is_thumb1 && !target->is_thumb1) continue;
         if (instruction->lanes && (instruction->lanes != target->lanes || !has(choice, instruction->feature))) continue;
         target->multiply_adds |= UINT64_C(1) << row;
@@ -296,7 +297,7 @@ static void describe(Choice *choice, bool reproducible) {
     if (reproducible || cpu->trait == CPU_SLOW_FUSING) target->fused_multiply_add = false;
     if (has_zcmp && target->bare_metal) text_format(&choice->features, ",+zcmp");
     if (!target->integer_registers) target->integer_registers = target->registers;
-    choose_multiply_adds(choice, !reproducible && cpu->trait == CPU_FAST_DOT);
+    choose_multiply_adds(choice, reproducible);
     if (!target->converts_float16) target->interleaves_float16 = true;
     target->alignment = target->level1_bytes ? 64 : target->lanes > 1 ? 16 : 8;
 

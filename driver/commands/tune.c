@@ -28,13 +28,20 @@ static const char *describe_weights(Context *context, const Graph *graph, const 
     return text.size ? text.data : "no weights narrowed";
 }
 
+static const char *describe_sums(Context *context, const Graph *graph, const PrecisionPlan *plan) {
+    int count = 0;
+    for (int i = 0; i < graph->node_count; i++) count += plan->choices[i].formats.sums == FORMAT_FLOAT16;
+    return count ? arena_format(context, "; %d operator%s in fp16", count, count == 1 ? " sums" : "s sum") : "";
+}
+
 static bool perform(Build *build, Bytes *output) {
     Context *context = build->context;
     const Tuning *tuning = build_until(build, STAGE_FOLD) ? accuracy_tune(build) : NULL;
     if (!tuning) return false;
-    diagnose_note(context, NOWHERE, "%s: %s, with %d operator%s widened and %s", build_precision_name(build),
+    diagnose_note(context, NOWHERE, "%s: %s, with %d operator%s widened and %s%s", build_precision_name(build),
                   tuning_text(context, tuning), tuning->widened_calls, tuning->widened_calls == 1 ? "" : "s",
-                  describe_weights(context, build->folded, tuning->plan));
+                  describe_weights(context, build->folded, tuning->plan),
+                  describe_sums(context, build->folded, tuning->plan));
     *output = policy_print(context, tuning->policy);
     return true;
 }

@@ -61,6 +61,7 @@ void json_add_formats(Context *context, cJSON *row, const Formats *formats) {
     json_add_text(context, object, "operands", format_traits[formats->operands].name);
     json_add_text(context, object, "weights", format_traits[formats_of_weights(formats)].name);
     json_add_text(context, object, "result", format_traits[formats->result].name);
+    if (formats->sums) json_add_text(context, object, "sums", format_traits[formats->sums].name);
 }
 
 /* A result that goes straight into the next operator of its kernel has no type of its own, so the operands' stands. */

@@ -152,6 +152,17 @@ class VariantsTest(NetworkTest):
         self.assertEqual([variant["cpu"] for variant in tight["variants"]], ["haswell", "x86-64"])
         self.assertEqual(max(variant["workspace_bytes"] for variant in tight["variants"]), tight["workspace_bytes"])
 
+    def test_the_error_is_that_of_the_worst_variant(self):
+        """Only the newer of these CPUs sums in float16."""
+        self.write("policy.json", '{"version": 2, "ops": {"nn.conv2d": {"operands": "fp16", "sums": "fp16"}}}')
+        model = [*self.small_model(), "--policy=policy.json", "--input=x.npy"]
+        older, newer, both = (json.loads(self.ampc("compare", *model, "--json", "--cpu", cpus).stdout)["error"]
+                              for cpus in ("cortex-a72", "cortex-a76", "cortex-a72,cortex-a76"))
+        self.assertNotEqual(older, newer)
+        self.assertEqual(both, max(older, newer))
+        self.assert_refused([*model, "--cpu=cortex-a72,cortex-a76", f"--max-error={(older + newer) / 2}", "-o", "net.o"],
+                            "times --max-error", "the variant for cortex-a7")
+
     @unittest.skipUnless(platform.machine() == "x86_64", "needs an x86-64")
     def test_bench_times_the_variant_that_runs_here(self):
         timed = self.ampc("bench", *self.small_model(), "--cpu=x86-64,x86-64-v2", "--repeats=1", "--json").stdout
