@@ -121,6 +121,7 @@ int runner_call(const Runner *runner) {
 }
 
 const char *runner_failure(int status) {
+    if (status == RUN_AMX_REFUSED) return "AMX, which Linux refuses this process; use --features -amx-tile";
     assert(status == RUN_BAD_INDEX || status == RUN_BAD_LENGTH); /* the rest is our own choice */
     return status == RUN_BAD_INDEX ? "an index that is out of range" : "a state that is longer than its bound";
 }

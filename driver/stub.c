@@ -254,6 +254,7 @@ static Bytes print(const Build *build, const Compiled *compiled, unsigned stamp)
         {"null_pointer", number(context, RUN_NULL_POINTER)},
         {"misaligned_workspace", number(context, RUN_MISALIGNED_WORKSPACE)},
         {"unsupported_cpu", number(context, RUN_UNSUPPORTED_CPU)},
+        {"amx_refused", number(context, RUN_AMX_REFUSED)},
         {"bad_index", number(context, RUN_BAD_INDEX)},
         {"lengths", only_if(interface.has_lengths)},
         {"sizes", only_if(interface.has_lengths || is_apart)},

@@ -11,7 +11,7 @@ test_environment = {
   'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1',
 }
 
-foreach folder : ['support', 'ir', 'frontend', 'amp', 'codegen', 'driver', 'fuzz', 'properties', 'packaging', 'python']
+foreach folder : ['support', 'ir', 'frontend', 'amp', 'codegen', 'amx', 'driver', 'fuzz', 'properties', 'packaging', 'python']
   unit_tests = []
   unit_helpers = []
   unit_dependencies = []

@@ -4,10 +4,11 @@
 
 #include <string.h>
 
+#include "codegen/emit/amx.h"
 #include "codegen/emit/arithmetic.h"
 #include "codegen/targets/extensions.h"
 
-enum { NOT_ASKED, SUFFICIENT, LACKING };
+enum { NOT_ASKED, SUFFICIENT, LACKING, AMX_REFUSED };
 enum { SCRATCH_WORDS = 4 };
 
 static Value answer_constant(Emitter *emitter, int answer) {
@@ -26,6 +27,7 @@ static Value emit_asking(Emitter *emitter, const CpuCondition *conditions, int c
     Value scratch = v_pointer_array(emitter, SCRATCH_WORDS);
     Value *results = NEW_ARRAY(emitter->context, Value, count);
     for (int i = 0; i < count; i++) {
+        if (conditions[i].is_for_amx && !amx_is_used(emitter)) continue;
         int first = 0;
         while (conditions[first].query != conditions[i].query) first++;
         results[i] = first < i ? results[first] : emit_query(emitter, conditions[i].query, scratch);
@@ -33,6 +35,9 @@ static Value emit_asking(Emitter *emitter, const CpuCondition *conditions, int c
         EMIT_IF (emitter, fails, equal(emitter, flags, pattern(flags, 0)))
             function_return(emitter, answer_constant(emitter, LACKING));
     }
+    if (amx_is_used(emitter))
+        EMIT_IF (emitter, refused, amx_is_refused(emitter))
+            function_return(emitter, answer_constant(emitter, AMX_REFUSED));
     function_return(emitter, answer_constant(emitter, SUFFICIENT));
     return function;
 }
@@ -54,10 +59,10 @@ static Value atomic(Value access) {
     return access;
 }
 
-Value cpu_is_lacking(Emitter *emitter) {
+static Value cpu_answer(Emitter *emitter) {
     int count = 0;
     const CpuCondition *conditions = extension_conditions(emitter->context, emitter->target, &count);
-    if (!count) return v_constant(emitter, DTYPE_BOOL, (Scalar){.integer = false}, 1);
+    if (!count) return answer_constant(emitter, SUFFICIENT);
     Value not_asked = answer_constant(emitter, NOT_ASKED), word = module_variable(emitter, "cpu", not_asked);
     Value remembered = atomic(LLVMBuildLoad2(emitter->builder, LLVMTypeOf(not_asked), word, ""));
     Variable answer = v_variable(emitter, remembered);
@@ -66,5 +71,14 @@ Value cpu_is_lacking(Emitter *emitter) {
         atomic(LLVMBuildStore(emitter->builder, fresh, word));
         v_set(emitter, answer, fresh);
     }
-    return equal(emitter, v_get(emitter, answer), answer_constant(emitter, LACKING));
+    return v_get(emitter, answer);
+}
+
+Value cpu_is_lacking(Emitter *emitter) {
+    return less(emitter, answer_constant(emitter, SUFFICIENT), cpu_answer(emitter));
+}
+
+Value cpu_lacks_only_permission(Emitter *emitter) {
+    if (!amx_is_used(emitter)) return v_constant(emitter, DTYPE_BOOL, (Scalar){.integer = false}, 1);
+    return equal(emitter, cpu_answer(emitter), answer_constant(emitter, AMX_REFUSED));
 }

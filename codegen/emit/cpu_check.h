@@ -7,4 +7,7 @@
 /* A condition, for use in an entry point. It is constant and false where there is nothing to ask, as on bare metal. */
 Value cpu_is_lacking(Emitter *emitter);
 
+/* The case of that in which the CPU has everything, but Linux does not let the process use AMX. */
+Value cpu_lacks_only_permission(Emitter *emitter);
+
 #endif

@@ -1,5 +1,7 @@
 /* dot.c - the instructions of targets/multiply_add.c that take several products at once, and for --imitate each of
  * them in plain instructions. Operands arrive as 32-bit words, which hold their narrow values side by side. */
+#include "codegen/emit/dot.h"
+
 #include <float.h>
 #include <string.h>
 
@@ -8,22 +10,23 @@
 
 enum { WORD_BITS = 32, MOST_ARGUMENTS = 6 };
 
-static Value flush(Emitter *emitter, Value x) {
+Value flush_subnormals(Emitter *emitter, Value x) {
     Value is_subnormal = less(emitter, absolute(emitter, x), number(x, FLT_MIN));
     return v_select(emitter, is_subnormal, with_sign_of(emitter, number(x, 0), x), x);
 }
 
-/* As vdpbf16ps does it: the odd product goes first, and every subnormal is flushed. */
-static Value add_bfloat16_products(Emitter *emitter, Value a, Value b, Value sum) {
+Value add_bfloat16_product(Emitter *emitter, Value a, Value b, int half, Value sum) {
     Value left[2], right[2];
     widen_halves(emitter, DTYPE_BFLOAT16, a, left);
     widen_halves(emitter, DTYPE_BFLOAT16, b, right);
-    sum = flush(emitter, sum);
-    for (int i = 1; i >= 0; i--) {
-        Value factor = flush(emitter, left[i]);
-        sum = flush(emitter, v_multiply_add(emitter, factor, flush(emitter, right[i]), sum));
-    }
-    return sum;
+    Value factor = flush_subnormals(emitter, left[half]);
+    return flush_subnormals(emitter, v_multiply_add(emitter, factor, flush_subnormals(emitter, right[half]), sum));
+}
+
+/* As vdpbf16ps does it: the odd product goes first. */
+static Value add_bfloat16_products(Emitter *emitter, Value a, Value b, Value sum) {
+    sum = add_bfloat16_product(emitter, a, b, 1, flush_subnormals(emitter, sum));
+    return add_bfloat16_product(emitter, a, b, 0, sum);
 }
 
 static Value integer_within(Emitter *emitter, Value words, Dtype dtype, int position) {
@@ -31,8 +34,7 @@ static Value integer_within(Emitter *emitter, Value words, Dtype dtype, int posi
     return v_convert(emitter, dtype, DTYPE_INT32, resize(emitter, shift_right(emitter, words, bits * position), bits));
 }
 
-/* Adds to each lane of the sum the products of the values in the same lane of the operands. */
-static Value add_products(Emitter *emitter, const MultiplyAdd *instruction, Value source, Value weights, Value sum) {
+Value add_products(Emitter *emitter, const MultiplyAdd *instruction, Value source, Value weights, Value sum) {
     if (instruction->source == DTYPE_BFLOAT16) return add_bfloat16_products(emitter, weights, source, sum);
     for (int i = 0; i < WORD_BITS / 8 / dtypes[instruction->source].bytes; i++) {
         Value factor = integer_within(emitter, source, instruction->source, i);

@@ -1,4 +1,5 @@
 sources += files(
+  'amx.c',
   'arithmetic.c',
   'checksum.c',
   'control.c',

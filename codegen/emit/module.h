@@ -28,6 +28,7 @@ typedef struct {
     Value function; /* being built */
     struct LLVMOpaqueTargetMachine *machine;
     struct Weights *weights;
+    struct Amx *amx; /* as it was last configured; see amx.h */
     /* In a module with several variants (dispatch.h): the name of the one being built, which goes into the names of its
      * functions and data; and the functions that each would export if it were alone. */
     const char *variant;

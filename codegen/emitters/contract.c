@@ -3,6 +3,8 @@
  * For each block, the code stages its inputs, and then for each panel of weights runs every tile. A tile's rows are
  * consecutive output positions, and may run on from the end of one line of the image into the next, so small images
  * waste nothing. Rows and columns that are left over get a smaller tile of exactly their size. */
+#include "codegen/emit/amx.h"
+#include "codegen/emitters/contract_amx.h"
 #include "codegen/emitters/patches.h"
 #include "codegen/emitters/round_source.h"
 #include "codegen/emitters/stage.h"
@@ -267,7 +269,7 @@ static void emit_panel(const Block *block, Value first_column, int64_t columns) 
     if (rest) emit_slice(block, first_column, stored, v_index(emitter, columns - rest), rest);
 }
 
-static void emit_panels(const Block *block, Value part) {
+static void emit_panels(const Block *block, Value part, Value first_position, Value positions) {
     Emitter *emitter = block->frame->emitter;
     const ContractSchedule *schedule = block->schedule;
     int64_t columns = kernel_columns(block->frame->kernel), width = panels_in_memory(block).columns;
@@ -276,6 +278,11 @@ static void emit_panels(const Block *block, Value part) {
     needed = v_index_divide(emitter, v_index_affine(emitter, needed, 1, width - 1), width);
     Value first = share_start(emitter, part, needed, schedule->parts);
     Value end = share_start(emitter, v_index_affine(emitter, part, 1, 1), needed, schedule->parts);
+    if (multiplies_on_amx(&schedule->multiplication)) {
+        emit_amx_block(block->frame, &(AmxBlock){block->first_input, block->weights, block->result, first_position,
+                                                 positions, first, end});
+        return;
+    }
     Value stop = v_index_minimum(emitter, end, v_index(emitter, whole));
     if (whole)
         EMIT_RANGE (emitter, panel, first, stop, 1)
@@ -335,7 +342,7 @@ static void emit_block(const Frame *frame, const Value *coordinates) {
     block.first_input = schedule->staged ? frame->pointers[0] : *cursor_root(source);
     if (schedule->multiplication.patches) block.first_input = emit_patches(frame);
 
-    emit_panels(&block, coordinates[block_axis + 2]);
+    emit_panels(&block, coordinates[block_axis + 2], coordinates[block_axis], positions);
 }
 
 /* A unit's coordinates are the axes before the block's, then the block, the group and the part. It is skipped if one
@@ -363,5 +370,10 @@ static void emit_unit(const Frame *frame, Value unit) {
 }
 
 void emit_contract(const Frame *frame) {
+    const Multiplication *multiplication = &frame->schedule->contract.multiplication;
+    if (multiplies_on_amx(multiplication))
+        amx_configure(frame->emitter, instruction_of(multiplication), frame->schedule->contract.rows,
+                      multiplication->amx.words);
     EMIT_RANGE (frame->emitter, unit, frame->begin, frame->end, 1) emit_unit(frame, unit.index);
+    if (multiplies_on_amx(multiplication)) amx_release(frame->emitter);
 }

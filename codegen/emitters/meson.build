@@ -1,6 +1,7 @@
 sources += files(
   'call_table.c',
   'contract.c',
+  'contract_amx.c',
   'cursor.c',
   'description.c',
   'dnnl.c',

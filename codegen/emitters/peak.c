@@ -1,6 +1,7 @@
 /* peak.c - each loop has so many independent chains of instructions that no latency holds it up. */
 #include "codegen/emitters/peak.h"
 
+#include "codegen/emit/amx.h"
 #include "codegen/emitters/emitters.h"
 #include "support/integer.h"
 
@@ -44,6 +45,14 @@ static int64_t emit_products(Emitter *emitter, const MultiplyAdd *instruction) {
     return (int64_t)count * emitter->target->lanes * instruction->depth;
 }
 
+static int64_t emit_amx_products(Emitter *emitter, const MultiplyAdd *instruction) {
+    amx_configure(emitter, instruction, AMX_ROWS, AMX_ROWS);
+    EMIT_RANGE (emitter, pass, v_index(emitter, 0), function_parameter(emitter, 1), 1)
+        for (int i = 0; i < AMX_STRIPS * AMX_VECTORS; i++) amx_multiply(emitter, i / AMX_VECTORS, i % AMX_VECTORS);
+    amx_release(emitter);
+    return (int64_t)AMX_STRIPS * AMX_VECTORS * AMX_ROWS * AMX_ROWS * emitter->target->lanes * instruction->depth;
+}
+
 static void emit_reading(Emitter *emitter) {
     Variable sums[READ_SUMS];
     load_sums(emitter, DTYPE_INT32, sums, READ_SUMS);
@@ -67,6 +76,8 @@ Compiled *emit_peak_loop(Context *context, const Target *target, int instruction
     function_begin(emitter, (Signature){"loop", "px", .exported = true});
     if (instruction == PEAK_OF_READING)
         emit_reading(emitter);
+    else if (multiply_adds[instruction].family == FAMILY_AMX)
+        compiled->macs = emit_amx_products(emitter, &multiply_adds[instruction]);
     else
         compiled->macs = emit_products(emitter, &multiply_adds[instruction]);
     function_return(emitter, NULL);

@@ -218,5 +218,6 @@ Value request_finish(Request *request, bool resets) {
         take_kept_lengths(entry, request->bases, request->status, request->lengths);
     take_weights(request);
     refuse_if(emitter, request->status, cpu_is_lacking(emitter), RUN_UNSUPPORTED_CPU);
+    refuse_if(emitter, request->status, cpu_lacks_only_permission(emitter), RUN_AMX_REFUSED);
     return v_get(emitter, request->status);
 }

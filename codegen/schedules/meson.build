@@ -1,4 +1,5 @@
 sources += files(
+  'amx_rows.c',
   'arguments.c',
   'batch.c',
   'choose.c',
@@ -6,6 +7,7 @@ sources += files(
   'float16_sums.c',
   'join.c',
   'merge_axes.c',
+  'merge_groups.c',
   'multiplication.c',
   'narrow.c',
   'narrow_weights.c',
@@ -21,6 +23,7 @@ sources += files(
   'tied_table.c',
   'tile_cost.c',
   'tiling.c',
+  'tiling_amx.c',
   'tiling_winograd.c',
   'verify.c',
   'work.c',

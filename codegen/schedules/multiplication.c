@@ -1,6 +1,7 @@
 /* multiplication.c - pick a row of the table of multiply-adds for a contraction, and a format for its weights. */
 #include "codegen/schedules/multiplication.h"
 
+#include "codegen/schedules/tiling_amx.h"
 #include "support/integer.h"
 
 /* The source is rounded only in blocks that are whole vectors, and short enough that one large value spoils few others.
@@ -67,6 +68,7 @@ static bool adapt(Multiplication *multiplication, const Kernel *kernel, bool rep
     if (multiplication->split && !(constant && is_byte(weights))) return false;
     if (instruction->source == DTYPE_BFLOAT16) return kernel->window.bfloat16_source;
     if (widens_to(source, instruction->source)) return true;
+    if (multiplies_on_amx(multiplication)) return false; /* it has an instruction for each pair of signs */
     multiplication->source_offset = dtypes[source].is_signed ? -INT8_MIN : INT8_MIN;
     return constant && is_byte(source) && is_byte(instruction->source);
 }
@@ -132,15 +134,18 @@ Multiplication choose_multiplication(const CodegenOptions *options, const Kernel
     const Blocks *blocks = term_blocks(kernel_weights_load(kernel));
     if (blocks) return multiply_blocks(options, kernel, blocks);
     if (sums_halves(target, kernel)) return (Multiplication){target_float16_sums(target) - multiply_adds};
-    Multiplication best = plain_multiplication(target, kernel);
+    Multiplication best = plain_multiplication(target, kernel), amx = {0};
     if (kernel->window.float16_sums) return best;
     for (int row = 0; row < multiply_add_count; row++) {
         Multiplication trial = {row};
         if (!target_has_multiply_add(target, row) || multiplies_plainly(&trial)) continue;
         if (!adapt(&trial, kernel, needs_repacking(target, kernel))) continue;
-        for (; trial.patches <= may_use_patches(kernel, &trial); trial.patches++)
+        if (multiplies_on_amx(&trial)) amx = trial;
+        for (; !multiplies_on_amx(&trial) && trial.patches <= may_use_patches(kernel, &trial); trial.patches++)
             if (cost_of(target, kernel, &trial) < cost_of(target, kernel, &best)) best = trial;
     }
+    if (multiplies_on_amx(&amx) && amx_beats(target, kernel, &amx, cost_of(target, kernel, &best) / target->pipes))
+        return amx;
     best.nibbles = may_use_nibbles(kernel, &best);
     return best;
 }
@@ -153,12 +158,17 @@ bool multiplies_plainly(const Multiplication *multiplication) {
     return multiply_add_is_plain(instruction_of(multiplication));
 }
 
+bool multiplies_on_amx(const Multiplication *multiplication) {
+    return instruction_of(multiplication)->family == FAMILY_AMX;
+}
+
 bool rounds_source(const Multiplication *multiplication) {
     return multiplication->storage.bits && !multiplies_plainly(multiplication);
 }
 
 bool read_weights_alike(const Multiplication *a, const Multiplication *b) {
     if (step_channels(a) != step_channels(b) || a->source_offset != b->source_offset) return false;
+    if (channel_multiple(a) != channel_multiple(b)) return false;
     if (a->storage.bits && instruction_of(a)->depth != instruction_of(b)->depth) return false;
     return a->instruction == b->instruction || !(multiplication_walks(a) || multiplication_walks(b));
 }
@@ -172,8 +182,12 @@ int64_t step_channels(const Multiplication *multiplication) {
     return instruction_of(multiplication)->depth * (1 + multiplication->split) * (1 + multiplication->nibbles);
 }
 
+int64_t channel_multiple(const Multiplication *multiplication) {
+    return maximum(step_channels(multiplication), multiplication->amx.channels);
+}
+
 int64_t padded_channels(const Kernel *kernel, const Multiplication *multiplication) {
-    return round_up(kernel_channels(kernel), multiplication->patches ? 1 : step_channels(multiplication));
+    return round_up(kernel_channels(kernel), multiplication->patches ? 1 : channel_multiple(multiplication));
 }
 
 int64_t summed_channels(const Kernel *kernel, const Multiplication *multiplication) {

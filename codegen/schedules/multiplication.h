@@ -32,6 +32,12 @@ typedef struct {
      * half in its low bits, and one from its second half in its high bits. */
     int64_t nibbles;
     StorageFormat storage;
+    /* For AMX: each tap's channels are padded to a multiple of `channels`, and one instruction takes so many words of
+     * each row. Its weights are packed like those of any dot product, so a step in the sense of this file is one word.
+     */
+    struct {
+        int64_t channels, words;
+    } amx;
 } Multiplication;
 
 END_WITHOUT_PADDING
@@ -54,6 +60,7 @@ bool needs_repacking(const Target *target, const Kernel *kernel);
 
 const MultiplyAdd *instruction_of(const Multiplication *multiplication);
 bool multiplies_plainly(const Multiplication *multiplication);
+bool multiplies_on_amx(const Multiplication *multiplication);
 bool rounds_source(const Multiplication *multiplication); /* to int8, for weights in blocks */
 
 /* Whether a column's weights are packed in the same way for both. */
@@ -63,7 +70,8 @@ bool read_weights_alike(const Multiplication *a, const Multiplication *b);
 double multiplication_speed(const Multiplication *multiplication);
 
 int64_t step_channels(const Multiplication *multiplication);                         /* that one step takes */
-int64_t padded_channels(const Kernel *kernel, const Multiplication *multiplication); /* rounded up to whole steps */
+int64_t channel_multiple(const Multiplication *multiplication);                      /* one step, or for AMX several */
+int64_t padded_channels(const Kernel *kernel, const Multiplication *multiplication); /* rounded up to that */
 
 int64_t summed_channels(const Kernel *kernel, const Multiplication *multiplication); /* of all taps, with padding */
 

@@ -146,7 +146,7 @@ static Packing panels_of(const Scheduler *scheduler, const ScheduledKernel *sche
     packing.format = (PanelFormat){
         .panel_columns = vectors * lanes,
         .lanes = lanes,
-        .channels = round_up(type->shape[type->rank - 1], step_channels(&shape.multiplication)),
+        .channels = round_up(type->shape[type->rank - 1], channel_multiple(&shape.multiplication)),
         .multiplication = shape.multiplication,
         .interleaved_whole = interleaves && packs_pairs(kernel, shape, vectors),
         .interleaved_last = interleaves && packs_pairs(kernel, shape, last_vectors),

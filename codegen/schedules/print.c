@@ -41,7 +41,13 @@ static void print_contract(Text *text, const ScheduledKernel *scheduled) {
     if (schedule->staged)
         text_format(text, ", staged as %s", dtypes[staged_dtype(&scheduled->kernel, multiplication)].name);
     if (multiplication->patches) text_format(text, " and copied to patches");
-    print_parts_and_tile(text, schedule->parts, schedule->rows, schedule->vectors);
+    print_parts_and_tile(text, schedule->parts, contract_tile_rows(schedule), schedule->vectors);
+    if (multiplies_on_amx(multiplication)) {
+        text_format(text, ", with %s on %s, in runs from i%" PRId64 " on, %s first\n",
+                    instruction_of(multiplication)->name, counted(text, multiplication->amx.words, "word"),
+                    schedule->amx.run_axis, schedule->amx.rows_first ? "rows" : "panels");
+        return;
+    }
     text_format(text, ", with %s, unrolled up to %s\n", instruction_of(multiplication)->name,
                 counted(text, schedule->unroll, "step"));
 }

@@ -61,7 +61,9 @@ static void copy_run(const Run *run) {
     int64_t channels = kernel_channels(&run->product->kernel), rest = channels % step;
     copy_steps(run, 0, channels / step, step);
     copy_steps(run, channels - rest, 1, rest);
-    copy_steps(run, channels, 1, depth_of(run->product) - channels);
+    int64_t filled = round_up(channels, step);
+    copy_steps(run, channels, 1, filled - channels);
+    copy_steps(run, filled, (depth_of(run->product) - filled) / step, step);
 }
 
 /* The columns that pad the last panel are left as they were: their sums are never stored. */

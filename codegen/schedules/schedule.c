@@ -60,6 +60,10 @@ WindowAxis block_window(const Kernel *kernel, const ContractSchedule *schedule, 
     return window;
 }
 
+int64_t contract_tile_rows(const ContractSchedule *schedule) {
+    return schedule->rows * (multiplies_on_amx(&schedule->multiplication) ? AMX_STRIPS : 1);
+}
+
 int64_t tile_line(const Kernel *kernel, const ContractSchedule *schedule) {
     int last = kernel->window.rank - 1;
     int64_t line = kernel->window.axes[last].outputs;

@@ -52,6 +52,12 @@ typedef struct {
     /* The model's weights are too many to stay from one call to the next in the second-level cache, or in any cache. */
     int64_t cold, in_memory;
     Multiplication multiplication;
+    /* On AMX, `rows` are those of one strip. The other terms are explained in amx_rows.h and tiling_amx.c. */
+    struct {
+        int64_t run_axis;   /* the first axis that a run takes whole */
+        int64_t rows_first; /* the outer loop is over the rows, and not over the panels */
+        int64_t streams_inputs, streams_weights;
+    } amx;
 } ContractSchedule;
 
 /* Here the rows of the register tile are Winograd's tiles, of 4x4 outputs each. */
@@ -146,6 +152,8 @@ bool packs_pairs(const Kernel *kernel, PanelShape shape, int64_t vectors);
 /* The window of one block over its staged inputs. Staging leaves out the inputs that no tap of the block reads, so a
  * wide dilation shrinks to the length of the run that one tap reads. */
 WindowAxis block_window(const Kernel *kernel, const ContractSchedule *schedule, int axis);
+
+int64_t contract_tile_rows(const ContractSchedule *schedule); /* on AMX, of both strips */
 
 /* If a tile may not run from one line of the image into the next, and would, the length of a line. Otherwise 0. */
 int64_t tile_line(const Kernel *kernel, const ContractSchedule *schedule);

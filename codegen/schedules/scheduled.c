@@ -10,6 +10,7 @@ static void (*const passes[])(Scheduler *) = {
     offload_kernels,      /* hands contractions to oneDNN, with maps before and after them */
     split_batches,        /* cuts layers with large activations down to one sample */
     merge_axes,           /* makes the loops few and long */
+    merge_groups,         /* fills AMX's registers with several small groups */
     cheapen_rescalings,   /* fixed-point scales take the target's own form */
     choose_shared_panels, /* one packed format for weights that several kernels read */
     choose_schedules,     /* methods, units, tiles and blocks */
@@ -83,7 +84,7 @@ const char *scheduled_summary(Context *context, const ScheduledKernel *scheduled
     if (schedule->method == METHOD_WINDOW) append_tile(&text, schedule->window.pixels, 1);
     if (schedule->method == METHOD_CONTRACT) {
         const Multiplication *multiplication = &schedule->contract.multiplication;
-        append_tile(&text, schedule->contract.rows, schedule->contract.vectors);
+        append_tile(&text, contract_tile_rows(&schedule->contract), schedule->contract.vectors);
         if (!multiplies_plainly(multiplication)) text_format(&text, ", %s", instruction_of(multiplication)->name);
     }
     if (schedule->method == METHOD_NARROW)

@@ -23,6 +23,7 @@ void join_kernels(Scheduler *scheduler);
 void offload_kernels(Scheduler *scheduler);
 void split_batches(Scheduler *scheduler);
 void merge_axes(Scheduler *scheduler);
+void merge_groups(Scheduler *scheduler);
 void cheapen_rescalings(Scheduler *scheduler);
 void choose_shared_panels(Scheduler *scheduler);
 void choose_schedules(Scheduler *scheduler);

@@ -56,7 +56,7 @@ void allot_scratch(Scheduler *scheduler) {
             if (!shared) shared = new_scratch(scheduler->context, scheduled);
         }
         scheduled->scratch = shares ? shared : new_scratch(scheduler->context, scheduled);
-        if (schedule->method == METHOD_CONTRACT)
+        if (schedule->method == METHOD_CONTRACT && schedule->contract.staged)
             add_staging(scheduler->context, &scheduled->kernel, &schedule->contract, 1);
         if (schedule->method == METHOD_NARROW)
             add_staging(scheduler->context, &scheduled->kernel, &schedule->narrow.blocks,

@@ -9,6 +9,7 @@
 #include <math.h>
 
 #include "codegen/schedules/tile_cost.h"
+#include "codegen/schedules/tiling_amx.h"
 #include "codegen/schedules/work.h"
 #include "support/integer.h"
 
@@ -201,14 +202,13 @@ static double code_instructions(const Search *search, const ContractSchedule *sc
     return instructions;
 }
 
-/* Shares a block's columns among more units, until each is little enough work for a step. Returns that work if they
- * never are, and else 0. */
-static double cut_for_steps(const Search *search, ContractSchedule *schedule) {
-    if (!search->options->step_work) return 0;
-    int64_t panels = divide_up(kernel_columns(search->kernel), schedule->vectors * search->target->lanes);
+double cut_for_steps(const CodegenOptions *options, const Target *target, const Kernel *kernel,
+                     ContractSchedule *schedule) {
+    if (!options->step_work) return 0;
+    int64_t panels = divide_up(kernel_columns(kernel), schedule->vectors * target->lanes);
     for (;;) {
-        double work = block_work(search->target, search->kernel, schedule);
-        if (!overruns_step(search->options, work)) return 0;
+        double work = block_work(target, kernel, schedule);
+        if (!overruns_step(options, work)) return 0;
         if (schedule->parts >= panels) return work;
         int64_t each = divide_up(panels, schedule->parts);
         schedule->parts = divide_up(panels, each - divide_up(each, 8));
@@ -223,7 +223,7 @@ static void consider(Search *search, ContractSchedule schedule) {
     if (schedule.block_rows * inner > schedule.rows && schedule.block_rows > 1 && bytes > (double)search->block_bytes)
         return;
     if (schedule.rows > SCATTERED_ROWS && crosses_lines(kernel, &schedule)) return;
-    double overrun = cut_for_steps(search, &schedule);
+    double overrun = cut_for_steps(search->options, search->target, kernel, &schedule);
     if (search->best_units && overrun > search->overrun) return;
 
     int64_t blocks = divide_up(extent, schedule.block_rows), last_rows = extent - (blocks - 1) * schedule.block_rows;
@@ -294,8 +294,7 @@ static int64_t choose_block_axis(const Kernel *kernel, const Multiplication *mul
     return line.block_axis;
 }
 
-/* A block has the whole of every axis after its own, which may be more work than a step can take. */
-static int64_t block_axis_for_steps(const Conditions *conditions, const Kernel *kernel, ContractSchedule line) {
+int64_t block_axis_for_steps(const Conditions *conditions, const Kernel *kernel, ContractSchedule line) {
     line.block_rows = line.vectors = line.parts = 1;
     while (line.block_axis < kernel->window.rank - 1 &&
            overruns_step(conditions->options, block_work(conditions->target, kernel, &line)))
@@ -323,12 +322,10 @@ static InnerLoop inner_loop(const Target *target, const Kernel *kernel, const Co
                            !schedule->staged && source->access.buffer->dtype != staged_dtype(kernel, multiplication)};
 }
 
-static Search search_schedules(const Conditions *conditions, const Kernel *kernel) {
+static Search search_schedules(const Conditions *conditions, const Kernel *kernel, Multiplication multiplication) {
     const Target *target = conditions->target;
     const PanelShape *panels = conditions->panels;
-    ContractSchedule trial = {.multiplication =
-                                  panels ? panels->multiplication : choose_multiplication(conditions->options, kernel),
-                              .repacked = needs_repacking(target, kernel)};
+    ContractSchedule trial = {.multiplication = multiplication, .repacked = needs_repacking(target, kernel)};
     trial.cold =
         target->level2_bytes && constant_weight_bytes(kernel) && conditions->model_weight_bytes > target->level2_bytes;
     trial.in_memory = trial.cold && conditions->model_weight_bytes > LAST_CACHE_BYTES;
@@ -368,16 +365,30 @@ static Search search_schedules(const Conditions *conditions, const Kernel *kerne
     return search;
 }
 
+Schedule schedule_in_blocks(const Kernel *kernel, const ContractSchedule *contract, int64_t units) {
+    Schedule schedule = {METHOD_CONTRACT, .units = units, .contract = *contract};
+    schedule.slab_rows = contract->block_axis == 0 ? contract->block_rows : 1;
+    schedule.slab_units = units / divide_up(kernel->result.space.shape[0], schedule.slab_rows);
+    return schedule;
+}
+
+static double find_schedule(const Conditions *conditions, const Kernel *kernel, Schedule *schedule) {
+    Multiplication multiplication =
+        conditions->panels ? conditions->panels->multiplication : choose_multiplication(conditions->options, kernel);
+    if (multiplies_on_amx(&multiplication)) return tile_on_amx(conditions, kernel, &multiplication, schedule);
+    Search search = search_schedules(conditions, kernel, multiplication);
+    if (!search.best_units) return INFINITY;
+    *schedule = schedule_in_blocks(kernel, &search.best, search.best_units);
+    if (search.best.staged) schedule->scratch_bytes = capped_size(block_bytes(kernel, &search.best));
+    return search.least;
+}
+
 double contraction_cost(const Conditions *conditions, const Kernel *kernel) {
-    Search search = search_schedules(conditions, kernel);
-    return search.best_units ? search.least : INFINITY;
+    return find_schedule(conditions, kernel, &(Schedule){0});
 }
 
 Schedule tile_contraction(const Conditions *conditions, const Kernel *kernel) {
-    Search search = search_schedules(conditions, kernel);
-    Schedule schedule = {METHOD_CONTRACT, .units = search.best_units, .contract = search.best};
-    schedule.slab_rows = search.best.block_axis == 0 ? search.best.block_rows : 1;
-    schedule.slab_units = schedule.units / divide_up(kernel->result.space.shape[0], schedule.slab_rows);
-    if (search.best.staged) schedule.scratch_bytes = capped_size(block_bytes(kernel, &search.best));
+    Schedule schedule = {0};
+    find_schedule(conditions, kernel, &schedule);
     return schedule;
 }

@@ -16,6 +16,7 @@ typedef struct {
     const PanelShape *panels; /* that the tile must read, or NULL if it may choose */
     int64_t model_weight_bytes;
     bool is_cut_finely; /* its usual units are more work than a step may do */
+    int64_t block_rows; /* 0, or for the member of a bundle, how long its blocks must be along the first axis */
 } Conditions;
 
 Schedule tile_contraction(const Conditions *conditions, const Kernel *kernel);
@@ -25,6 +26,17 @@ double contraction_cost(const Conditions *conditions, const Kernel *kernel);
 
 /* False unless Winograd's form is allowed and faster. */
 bool tile_winograd(const Conditions *conditions, const Kernel *kernel, Schedule *schedule);
+
+/* Shares a block's columns among more units, until each is little enough work for a step. Returns that work if they
+ * never are, and else 0. */
+double cut_for_steps(const CodegenOptions *options, const Target *target, const Kernel *kernel,
+                     ContractSchedule *schedule);
+
+/* A block has the whole of every axis after its own, which may be more work than a step can take. */
+int64_t block_axis_for_steps(const Conditions *conditions, const Kernel *kernel, ContractSchedule line);
+
+/* With its slabs, but without its scratch. */
+Schedule schedule_in_blocks(const Kernel *kernel, const ContractSchedule *contract, int64_t units);
 
 /* How much longer than a perfect split the busiest worker takes. */
 double imbalance(int64_t units, int64_t workers);

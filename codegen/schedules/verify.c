@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "codegen/schedules/amx_rows.h"
 #include "codegen/schedules/scheduled.h"
 #include "support/integer.h"
 
@@ -22,7 +23,10 @@ static bool has_a_possible_tile(const Schedule *schedule) {
     case METHOD_REDUCE:
     case METHOD_SCAN: return tile_fits(1, schedule->reduce.vectors);
     case METHOD_WINDOW: return tile_fits(schedule->window.pixels, 1);
-    case METHOD_CONTRACT: return tile_fits(schedule->contract.rows, schedule->contract.vectors);
+    case METHOD_CONTRACT:
+        if (multiplies_on_amx(&schedule->contract.multiplication))
+            return schedule->contract.rows <= AMX_ROWS && schedule->contract.vectors <= AMX_VECTORS;
+        return tile_fits(schedule->contract.rows, schedule->contract.vectors);
     case METHOD_WINOGRAD: return tile_fits(schedule->winograd.rows, schedule->winograd.vectors);
     default: return true;
     }
@@ -44,6 +48,8 @@ static double scratch_needed(const Target *target, const ScheduledKernel *schedu
                         dtypes[kernel->reduction.dtype].bytes);
     if (schedule->method == METHOD_WINOGRAD)
         return (double)winograd_scratch(target, kernel, &schedule->winograd).size * sizeof(float);
+    if (schedule->method == METHOD_CONTRACT && multiplies_on_amx(&schedule->contract.multiplication))
+        return (double)amx_scratch_bytes(kernel, &schedule->contract);
     const ContractSchedule *blocks = schedule->method == METHOD_NARROW ? &schedule->narrow.blocks : &schedule->contract;
     if ((schedule->method != METHOD_CONTRACT && schedule->method != METHOD_NARROW) || !blocks->staged) return 0;
     const Access *block = &expression_root(&kernel->window.source)->access;

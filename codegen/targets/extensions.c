@@ -76,9 +76,11 @@ static const Extension x86_64[] = {
     {"avx512vl", {{&leaf_7_ebx, BIT(31)}}},
     {"avx512vbmi", {{&leaf_7_ecx, BIT(1)}}},
     {"avx512vnni", {{&leaf_7_ecx, BIT(11)}}},
-    {"avx512fp16", {{&leaf_7_edx, BIT(23)}}},
     {"avxvnni", {{&leaf_7_1_eax, BIT(4)}}},
     {"avx512bf16", {{&leaf_7_1_eax, BIT(5)}}},
+    {"amx-tile", {{&leaf_7_edx, BIT(24), .is_for_amx = true}}},
+    {"amx-bf16", {{&leaf_7_edx, BIT(22), .is_for_amx = true}}},
+    {"amx-int8", {{&leaf_7_edx, BIT(25), .is_for_amx = true}}},
 };
 
 static const Extension aarch64[] = {

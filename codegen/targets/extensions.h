@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     const CpuQuery *query;
     uint64_t mask;
+    bool is_for_amx; /* LLVM never uses that by itself, so it is asked for only if a kernel does */
 } CpuCondition;
 
 /* Takes a target whose `cpu` and `features` are the user's. Sets its `extensions` and `baseline`, and rewrites its

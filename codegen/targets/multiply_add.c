@@ -11,6 +11,10 @@ enum {
 #define PLAIN(sum) FAMILY_COLUMNS, DTYPE_NONE, DTYPE_NONE, DTYPE_##sum, 1
 #define DOT(family, source, weights, sum, depth) FAMILY_##family, DTYPE_##source, DTYPE_##weights, DTYPE_##sum, depth
 
+/* In 32 issue slots an instruction adds 16 words to each of 16 vectors. It is written as assembly, by its name. */
+#define AMX(source, weights, sum, depth, feature)                                                                      \
+    FAMILY_AMX, DTYPE_##source, DTYPE_##weights, DTYPE_##sum, depth, 0.125, X86, feature, 16, ""
+
 /* Arm's bfdot has no row: wherever it would beat widening, bfmmla issues as often and does twice the work. Nor has
  * x86's vpmaddubsw, which saturates. */
 // clang-format off
@@ -18,6 +22,7 @@ const MultiplyAdd multiply_adds[] = {
     {"multiply-add", PLAIN(FLOAT32), 1, X86 | AARCH64 | THUMB | RISCV},
     {"vdpbf16ps", DOT(COLUMNS, BFLOAT16, BFLOAT16, FLOAT32, 2), 1, X86, "avx512bf16", 16,
      "llvm.x86.avx512bf16.dpbf16ps.512", "swx", .rounds_bfloat16 = true},
+    {"tdpbf16ps", AMX(BFLOAT16, BFLOAT16, FLOAT32, 2, "amx-bf16"), .rounds_bfloat16 = true},
     {"bfmmla", DOT(MATRIX, BFLOAT16, BFLOAT16, FLOAT32, 4), 1, AARCH64, "bf16", 4, "llvm.aarch64.neon.bfmmla", "sxw"},
     {"vfma.f16", DOT(HALVES, FLOAT16, FLOAT16, FLOAT16, 1), 0.5, THUMB, "mve.fp", 4, "llvm.fma"},
     {"fmla.8h", DOT(HALVES, FLOAT16, FLOAT16, FLOAT16, 1), 0.5, AARCH64, "fullfp16", 4, "llvm.fma"},
@@ -30,6 +35,10 @@ const MultiplyAdd multiply_adds[] = {
     {"vpdpwssd", DOT(COLUMNS, INT16, INT16, INT32, 2), 1, X86, "avx512vnni", 16, "llvm.x86.avx512.vpdpwssd.512", "sXW"},
     {"vpdpbusd", DOT(COLUMNS, UINT8, INT8, INT32, 4), 1, X86, "avxvnni", 8, "llvm.x86.avx512.vpdpbusd.256", "sXW"},
     {"vpdpbusd", DOT(COLUMNS, UINT8, INT8, INT32, 4), 1, X86, "avx512vnni", 16, "llvm.x86.avx512.vpdpbusd.512", "sXW"},
+    {"tdpbssd", AMX(INT8, INT8, INT32, 4, "amx-int8")},
+    {"tdpbusd", AMX(UINT8, INT8, INT32, 4, "amx-int8")},
+    {"tdpbsud", AMX(INT8, UINT8, INT32, 4, "amx-int8")},
+    {"tdpbuud", AMX(UINT8, UINT8, INT32, 4, "amx-int8")},
 
     {"multiply-add", PLAIN(INT32), 1, AARCH64 | THUMB},
     {"sdot", DOT(COLUMNS, INT8, INT8, INT32, 4), 1, AARCH64, "dotprod", 4, "llvm.aarch64.neon.sdot.v4i32.v16i8", "swx"},

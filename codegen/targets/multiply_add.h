@@ -15,8 +15,12 @@ typedef enum {
     FAMILY_WORDS,   /* it has no lanes, and its 8-bit weights are widened from the even and the odd bytes of a word */
     FAMILY_BYTES,   /* it takes one product at a time, on a core with few registers that can multiply */
     FAMILY_HALVES,  /* twice as many lanes, each a column, whose sums are float16 */
+    FAMILY_AMX,     /* its operands are matrices, in registers of their own: see emit/amx.h */
     FAMILY_COUNT
 } TileFamily;
+
+/* The most that one of AMX's registers holds; and how many of them a tile has for its inputs, and for its weights. */
+enum { AMX_ROWS = 16, AMX_ROW_BYTES = 64, AMX_STRIPS = 2, AMX_VECTORS = 2 };
 
 typedef struct {
     const char *name;

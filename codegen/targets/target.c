@@ -260,18 +260,21 @@ static void (*const describers[])(Choice *, Target *) = {
     [ARCHITECTURE_RISCV] = describe_riscv,
 };
 
-/* A dot product of floats flushes and rounds in its own way, and on some CPUs it is no faster than widening. */
+/* A dot product of floats flushes and rounds in its own way, and on some CPUs it is no faster than widening. Only Linux
+ * is known to grant AMX. */
 static void choose_multiply_adds(Choice *choice, bool reproducible) {
     Target *target = choice->target;
     for (int row = 0; row < multiply_add_count; row++) {
         const MultiplyAdd *instruction = &multiply_adds[row];
         if (!(instruction->architectures >> target->architecture & 1)) continue;
         if (dtypes[instruction->source].is_float && reproducible) continue;
-        if (instruction->source == DTYPE_BFLOAT16 && choice->cpu->trait != CPU_FAST_DOT) continue;
+        bool is_amx = instruction->family == FAMILY_AMX;
+        if (instruction->source == DTYPE_BFLOAT16 && !is_amx && choice->cpu->trait != CPU_FAST_DOT) continue;
+        if (is_amx && target->system != SYSTEM_LINUX) continue;
         if (instruction->is_thumb1 && !target->is_thumb1) continue;
         if (instruction->lanes && (instruction->lanes != target->lanes || !has(choice, instruction->feature))) continue;
         target->multiply_adds |= UINT64_C(1) << row;
-        target->rounds_bfloat16 |= instruction->rounds_bfloat16;
+        target->rounds_bfloat16 |= instruction->rounds_bfloat16 && has(choice, "avx512bf16");
     }
 }
 

@@ -46,9 +46,10 @@ static void emit_products(Emitter *emitter, Dtype dtype) {
     EMIT_FOR (emitter, loop, 100) {
         Value offset = v_index_affine(emitter, loop.index, 2 * lanes.width, 0), so_far = v_get(emitter, sum);
         Value address = v_advance(emitter, function_parameter(emitter, 0), dtype, offset);
-        if (target_bfloat16_dot(emitter->target)) {
+        const MultiplyAdd *dot = target_bfloat16_dot(emitter->target);
+        if (dot && dot->family != FAMILY_AMX) {
             Value words = v_load(emitter, address, DTYPE_INT32, 1, lanes);
-            v_set(emitter, sum, v_dot(emitter, target_bfloat16_dot(emitter->target), words, words, so_far));
+            v_set(emitter, sum, v_dot(emitter, dot, words, words, so_far));
         } else {
             v_load_pair(emitter, address, dtype, lanes.width, pair);
             v_set(emitter, sum, v_multiply_add(emitter, pair[0], pair[1], so_far));
@@ -64,7 +65,7 @@ static const struct {
     Dtype dtype;
     const char *wanted, *unwanted;
 } instructions[] = {
-    {"haswell", DTYPE_FLOAT16, "vmaxps", "vblend"},        {"sapphirerapids", DTYPE_BFLOAT16, "%zmm", "vdpbf16ps"},
+    {"haswell", DTYPE_FLOAT16, "vmaxps", "vblend"},        {"cooperlake", DTYPE_BFLOAT16, "%zmm", "vdpbf16ps"},
     {"znver5", DTYPE_BFLOAT16, "vdpbf16ps", "%ymm"},       {"neoverse-n2", DTYPE_BFLOAT16, "bfmmla", "fmla"},
     {"cortex-m4", DTYPE_FLOAT16, "vcvtt.f32.f16", "vfma"}, {"cortex-m55", DTYPE_FLOAT16, "\tle\t", "ldrh\t"},
 };

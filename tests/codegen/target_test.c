@@ -12,7 +12,7 @@ static const struct {
     {{.cpu = "haswell"}, "haswell (x86_64-linux-gnu): 8 x 16 fpu fma half"},
     {{.cpu = "haswell", .features = "-avx"}, "haswell (x86_64-linux-gnu): 4 x 16 fpu"},
     {{.cpu = "haswell", .features = "+avx512f"}, "haswell (x86_64-linux-gnu): 16 x 32 fpu fma half"},
-    {{.cpu = "sapphirerapids"}, "sapphirerapids (x86_64-linux-gnu): 16 x 32 fpu fma half"},
+    {{.cpu = "sapphirerapids"}, "sapphirerapids (x86_64-linux-gnu): 16 x 32 fpu fma half dot"},
     {{.cpu = "ZNVER5"}, "znver5 (x86_64-linux-gnu): 16 x 32 fpu fma half dot"},
     {{.cpu = "znver4", .features = "-avx512bf16"}, "znver4 (x86_64-linux-gnu): 16 x 32 fpu fma half"},
     {{.cpu = "znver4", .reproducible = true}, "znver4 (x86_64-linux-gnu): 16 x 32 fpu half"},
