@@ -22,6 +22,7 @@ typedef struct {
 /* How many points of an axis this call needs; a constant unless it has a run-time extent. */
 Value frame_size(const Frame *frame, const Type *space, int axis);
 Value extent_value(Emitter *emitter, const Extent *extent, const Value *lengths);
+void load_lengths(Emitter *emitter, Value pointer, Value lengths[MOST_LENGTHS]);
 
 void emit_map(const Frame *frame); /* or a scatter */
 void emit_port_copy(const Frame *frame);

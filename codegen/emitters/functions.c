@@ -1,6 +1,7 @@
 /* functions.c - emit one function for each distinct description. */
 #include "codegen/emitters/functions.h"
 
+#include "codegen/emitters/bundle.h"
 #include "codegen/emitters/description.h"
 #include "support/integer.h"
 #include "support/name_table.h"
@@ -30,10 +31,14 @@ static void emit_kernel(const Frame *frame) {
     }
 }
 
+static Value begin_kernel(Emitter *emitter, Method method, int number) {
+    return function_begin(emitter,
+                          (Signature){arena_format(emitter->context, "%s%d", method_name(method), number), "pxxx"});
+}
+
 static Value emit_function(Emitter *emitter, const Description *description, int number) {
     const Schedule *schedule = &description->schedule;
-    const char *name = arena_format(emitter->context, "%s%d", method_name(schedule->method), number);
-    Value function = function_begin(emitter, (Signature){name, "pxxx"});
+    Value function = begin_kernel(emitter, schedule->method, number);
     Value *pointers = NEW_ARRAY(emitter->context, Value, description->argument_count);
     for (int slot = 0; slot < description->argument_count; slot++)
         pointers[slot] = v_load_pointer(emitter, function_parameter(emitter, 0), v_index(emitter, slot));
@@ -43,10 +48,7 @@ static Value emit_function(Emitter *emitter, const Description *description, int
     }
     Frame frame = {emitter,  &description->kernel,           schedule,
                    pointers, function_parameter(emitter, 1), function_parameter(emitter, 2)};
-    for (int place = 0; kernel_has_lengths(frame.kernel) && place < MOST_LENGTHS; place++) {
-        Value length = v_offset(emitter, pointers[description->lengths_port], DTYPE_INT32, place);
-        frame.lengths[place] = v_index_from(emitter, v_load(emitter, length, DTYPE_INT32, 1, (Lanes){1, 1}));
-    }
+    if (kernel_has_lengths(frame.kernel)) load_lengths(emitter, pointers[description->lengths_port], frame.lengths);
     if (schedule->units == 1) {
         frame.begin = v_index(emitter, 0);
         frame.end = v_index(emitter, 1);
@@ -56,21 +58,55 @@ static Value emit_function(Emitter *emitter, const Description *description, int
     return function;
 }
 
+typedef struct {
+    Emitter *emitter;
+    Description *description; /* with room for the largest */
+    NameTable known;          /* the function for each description */
+} Library;
+
+static Value kernel_function(Library *library, const ScheduledKernel *kernel) {
+    describe_kernel(kernel, library->description);
+    NameEntry *entry = name_table_enter(&library->known, (const char *)library->description, description_bytes(kernel));
+    if (!entry->value)
+        entry->value = emit_function(library->emitter, library->description, (int)library->known.count - 1);
+    return entry->value;
+}
+
+static Value bundle_function(Library *library, const ScheduledKernel *whole) {
+    Emitter *emitter = library->emitter;
+    const Bundle *bundle = whole->bundle;
+    Value *members = NEW_ARRAY(emitter->context, Value, bundle->member_count);
+    for (int i = 0; i < bundle->member_count; i++) members[i] = kernel_function(library, &bundle->members[i]);
+    size_t bytes;
+    const BundleDescription *description = describe_bundle(emitter->context, whole, members, &bytes);
+    NameEntry *entry = name_table_enter(&library->known, (const char *)description, bytes);
+    if (entry->value) return entry->value;
+    entry->value = begin_kernel(emitter, METHOD_BUNDLE, (int)library->known.count - 1);
+    emit_bundle(emitter, description);
+    function_return(emitter, NULL);
+    return entry->value;
+}
+
+static size_t largest_description(const Plan *plan) {
+    int64_t largest = 0;
+    for (int call = 0, count; call < plan->call_count; call++) {
+        const ScheduledKernel *parts = scheduled_parts(plan->calls[call].kernel, &count);
+        for (int i = 0; i < count; i++) largest = maximum(largest, (int64_t)description_bytes(&parts[i]));
+    }
+    return (size_t)largest;
+}
+
 Functions emit_functions(Emitter *emitter, const Plan *plan) {
     Context *context = emitter->context;
     Functions functions = {.of_call = NEW_ARRAY(context, int, plan->call_count)};
-    int64_t largest = 0;
-    for (int call = 0; call < plan->call_count; call++)
-        largest = maximum(largest, (int64_t)description_bytes(plan->calls[call].kernel));
-    Description *description = arena_allocate(context, (size_t)largest, 1);
-    NameTable known = {.context = context};
+    Library library = {emitter, arena_allocate(context, largest_description(plan), 1), {.context = context}};
+    NameTable numbers = {.context = context};
     for (int call = 0; call < plan->call_count; call++) {
         const ScheduledKernel *kernel = plan->calls[call].kernel;
-        describe_kernel(kernel, description);
-        NameEntry *entry = name_table_enter(&known, (const char *)description, description_bytes(kernel));
+        Value function = (kernel->bundle ? bundle_function : kernel_function)(&library, kernel);
+        NameEntry *entry = name_table_enter(&numbers, (const char *)&function, sizeof(Value));
         if (!entry->value) {
             entry->value = arena_copy(context, &functions.count, sizeof functions.count);
-            Value function = emit_function(emitter, description, functions.count);
             APPEND(context, functions.functions, functions.count, function);
         }
         functions.of_call[call] = *(const int *)entry->value;

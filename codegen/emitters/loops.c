@@ -11,6 +11,13 @@ Value extent_value(Emitter *emitter, const Extent *extent, const Value *lengths)
     return sum;
 }
 
+void load_lengths(Emitter *emitter, Value pointer, Value lengths[MOST_LENGTHS]) {
+    for (int place = 0; place < MOST_LENGTHS; place++) {
+        Value length = v_offset(emitter, pointer, DTYPE_INT32, place);
+        lengths[place] = v_index_from(emitter, v_load(emitter, length, DTYPE_INT32, 1, (Lanes){1, 1}));
+    }
+}
+
 Value frame_size(const Frame *frame, const Type *space, int axis) {
     Extent size = type_size(space, axis);
     return extent_value(frame->emitter, &size, frame->lengths);

@@ -1,4 +1,5 @@
 sources += files(
+  'bundle.c',
   'call_table.c',
   'contract.c',
   'contract_amx.c',

@@ -18,6 +18,7 @@ typedef struct Region {
     const Node *node;
     int64_t turns;           /* REGION_REPEAT */
     bool is_over_samples;    /* REGION_REPEAT: no turn touches what another does */
+    bool is_over_heads;      /* nor is it a step of the plan: a bundle runs it (schedules/bundle.h) */
     const Buffer *condition; /* REGION_WHILE and REGION_IF: one bool, which no kernel needs to read */
     bool when;               /* the value of the condition for which it runs */
 } Region;

@@ -36,8 +36,10 @@ static bool appends(const Kernel *kernel) {
 
 bool chain_takes(const ScheduledKernel *kernel) {
     KernelKind kind = kernel->kernel.kind;
+    int stores = 0;
+    for (int i = 0; i < kernel->argument_count; i++) stores += argument_is_stored(&kernel->arguments[i]);
     return kind != KERNEL_SCATTER && kind != KERNEL_RANK && !kernel->origin->overwrites && !appends(&kernel->kernel) &&
-           kernel_store_count(&kernel->kernel) == 1;
+           stores == 1 && scheduled_has_slabs(kernel);
 }
 
 static int64_t slab_count(const ScheduledKernel *kernel) {

@@ -7,6 +7,8 @@ static int64_t bytes_reached(const Argument *argument) {
     const Access *access = &argument->term->access;
     const Type *space = &argument->expression->space;
     int64_t bytes = dtypes[access->buffer->dtype].bytes;
+    for (const Drift *drift = access->drift; drift != argument_drift(argument); drift = drift->outer)
+        bytes *= drift->loop->turns;
     for (int axis = 0; axis < space->rank; axis++)
         if (access->strides[axis]) bytes *= space->shape[axis];
     return minimum(bytes, buffer_bytes(access->buffer));
@@ -21,18 +23,26 @@ static bool repeats_a_load(const ScheduledKernel *scheduled, const Argument *arg
 }
 
 /* Winograd's form is credited only with the products that it makes. `share` is the step's, of its kernel's units. */
-static void count_work(const Target *target, const ScheduledKernel *scheduled, double share, StepFacts *facts) {
+static void count_products(const Target *target, const ScheduledKernel *scheduled, double share, StepFacts *facts) {
     const Kernel *kernel = &scheduled->kernel;
     const Schedule *schedule = &scheduled->schedule;
     int64_t products = kernel_macs(kernel);
     if (schedule->method == METHOD_WINOGRAD)
         products = winograd_tile_count(kernel) * WINOGRAD_PLANES * kernel_channels(kernel) * kernel_columns(kernel);
-    facts->products = (int64_t)(share * (double)products);
-    facts->workers = (int)maximum(schedule->workers, 1);
+    facts->products += (int64_t)(share * (double)products);
+    facts->macs += (int64_t)(share * (double)kernel_repeated_macs(kernel, scheduled->region));
     if (schedule->method == METHOD_CONTRACT)
         facts->instruction = (int)schedule->contract.multiplication.instruction;
     else if (kernel_weights(kernel))
         facts->instruction = (int)plain_multiplication(target, kernel).instruction;
+}
+
+static void count_work(const Target *target, const ScheduledKernel *scheduled, double share, StepFacts *facts) {
+    int count;
+    const ScheduledKernel *parts = scheduled_parts(scheduled, &count);
+    for (int i = 0; i < count; i++)
+        count_products(target, &parts[i], share * (double)scheduled_heads(scheduled), facts);
+    facts->workers = (int)maximum(scheduled->schedule.workers, 1);
     for (int slot = 0; slot < scheduled->argument_count; slot++) {
         const Argument *argument = &scheduled->arguments[slot];
         if (!argument->term || repeats_a_load(scheduled, argument)) continue;
@@ -56,8 +66,7 @@ static void describe_plan(Context *context, const Plan *plan, Compiled *compiled
         const KernelCall *call = &plan->calls[i];
         const ScheduledKernel *scheduled = call->kernel;
         double share = (double)(call->end - call->begin) / (double)scheduled->schedule.units;
-        StepFacts facts = {scheduled_summary(context, scheduled), scheduled->kernel.node,
-                           (int64_t)(share * (double)kernel_repeated_macs(&scheduled->kernel, call->region)),
+        StepFacts facts = {scheduled_summary(context, scheduled), scheduled->kernel.node, 0,
                            scheduled->schedule.method == METHOD_WINOGRAD,
                            .kernel = compiled->first_kernel + plan_kernel_position(plan, call)};
         count_work(plan->scheduled->target, scheduled, share, &facts);

@@ -7,10 +7,16 @@
 #include "codegen/plan/steps.h"
 #include "support/integer.h"
 
-static bool is_read_once(const ScheduledKernel *kernel, const BufferUse *use) {
-    int uses = 0;
-    for (int i = 0; i < kernel->argument_count; i++) uses += kernel->arguments[i].use == use;
-    return uses == 1;
+static bool is_read_in_step(const ScheduledKernel *kernel, const BufferUse *use, const Argument *store) {
+    for (const Argument *load = kernel->arguments; load < kernel->arguments + kernel->argument_count; load++)
+        if (load->use == use && !arguments_in_step(kernel, load, store)) return false;
+    return true;
+}
+
+static bool is_first_of_buffer(const ScheduledKernel *kernel, const Argument *argument) {
+    const Argument *first = kernel->arguments;
+    while (first->use != argument->use) first++;
+    return first == argument;
 }
 
 /* In a loop, a buffer that was filled before it is needed again by the next turn, unless each has its own part. */
@@ -24,13 +30,9 @@ static bool outlives_turn(const ScheduledProgram *scheduled, const ScheduledKern
 static bool can_replace(const ScheduledProgram *scheduled, int position, const Argument *load, const Argument *store) {
     const ScheduledKernel *kernel = &scheduled->kernels[position];
     const Buffer *old = load->use->buffer, *fresh = store->use->buffer;
-    if (load->expression != store->expression || !term_is_plain_load(load->term)) return false;
     if (old->kind != BUFFER_WORKSPACE || load->use->last_kernel != position || outlives_turn(scheduled, kernel, load))
         return false;
-    Access same = store->term->access;
-    same.buffer = old;
-    return old->elements == fresh->elements && buffer_bytes(old) == buffer_bytes(fresh) &&
-           access_equal(&same, &load->term->access, &store->expression->space) && is_read_once(kernel, load->use);
+    return old->elements == fresh->elements && is_read_in_step(kernel, load->use, store);
 }
 
 /* Each store takes the first buffer that suits it after the one that the store before it took. */
@@ -41,7 +43,8 @@ const BufferUse *overwritten_buffer(const ScheduledProgram *scheduled, int posit
         if (!argument_is_stored(store) || store->use->buffer->kind != BUFFER_WORKSPACE || store->use->writers > 1)
             continue;
         const Argument *load = untaken;
-        while (load != end && !can_replace(scheduled, position, load, store)) load++;
+        while (load != end && !(is_first_of_buffer(kernel, load) && can_replace(scheduled, position, load, store)))
+            load++;
         if (load == end) continue;
         if (store == wanted) return load->use;
         untaken = load + 1;

@@ -81,7 +81,7 @@ static Range elements_touched(const KernelCall *call, const Argument *argument) 
     Range rows = {0, space->shape[0]}, range = {access->offset, access->offset + 1};
     if (!kernel->origin)
         rows = (Range){call->begin, call->end};
-    else if (argument->expression != kernel_weights(&kernel->kernel))
+    else if (scheduled_has_slabs(kernel) && argument->expression != kernel_weights(&kernel->kernel))
         rows = rows_touched(
             kernel, argument->expression,
             (Range){call->begin / kernel->schedule.slab_units, divide_up(call->end, kernel->schedule.slab_units)});
@@ -90,6 +90,8 @@ static Range elements_touched(const KernelCall *call, const Argument *argument) 
         int64_t first = along.low * access->strides[axis], last = (along.high - 1) * access->strides[axis];
         range = (Range){range.low + minimum(first, last), range.high + maximum(first, last)};
     }
+    for (const Drift *drift = access->drift; drift != argument_drift(argument); drift = drift->outer)
+        *(drift->elements < 0 ? &range.low : &range.high) += (drift->loop->turns - 1) * drift->elements;
     int64_t indexed =
         argument->term->operands[INDEX_OPERAND] ? (argument->term->index_extent - 1) * argument->term->index_stride : 0;
     return (Range){range.low + minimum(indexed, 0), range.high + maximum(indexed, 0)};
@@ -225,15 +227,8 @@ static bool check_apart(const Actor *actor, const Touch *written, const Touch *o
     const Buffer *buffer = other->argument->use->buffer, *target = written->argument->use->buffer;
     if (buffer == target || !is_placed(buffer) || buffer->kind != target->kind) return true;
     if (!overlap(touched_bytes(written), touched_bytes(other))) return true;
-    const Term *load = other->argument->term, *store = written->argument->term;
-    bool in_step = load && store && term_is_plain_load(load) &&
-                   other->argument->expression == written->argument->expression && other->origin == written->origin &&
-                   dtypes[buffer->dtype].bytes == dtypes[target->dtype].bytes;
-    if (in_step) {
-        Access moved = load->access;
-        moved.buffer = target;
-        in_step = access_equal(&moved, &store->access, &other->argument->expression->space);
-    }
+    bool in_step = other->origin == written->origin &&
+                   arguments_in_step(actor->plan->calls[actor->call].kernel, other->argument, written->argument);
     return in_step || fail(actor, other->argument->use, "overlaps another buffer that the same call writes");
 }
 
@@ -242,13 +237,22 @@ static bool is_read(const KernelCall *call, const Argument *argument) {
                           : schedule_carries(&call->kernel->schedule) && call->begin > 0;
 }
 
+/* Whether an earlier member of the bundle writes it. */
+static bool was_stored(const ScheduledKernel *bundle, const Argument *load) {
+    for (const Argument *store = bundle->arguments; store < load; store++)
+        if (store->use == load->use && argument_is_stored(store)) return true;
+    return false;
+}
+
 static bool act_call(Actor *actor, const KernelCall *call, Touch *touches) {
     int count = call->kernel->argument_count;
     for (int slot = 0; slot < count; slot++)
         if (!find_touch(actor, call, slot, &touches[slot]) || !check_bounds(actor, call, &touches[slot])) return false;
     if (!call->kernel->origin) return act_slide(actor, &touches[0], &touches[1]);
     for (int slot = 0; slot < count; slot++) {
-        if (is_read(call, touches[slot].argument) && !check_read(actor, &touches[slot], call->region)) return false;
+        bool is_own = call->kernel->bundle && was_stored(call->kernel, touches[slot].argument);
+        if (!is_own && is_read(call, touches[slot].argument) && !check_read(actor, &touches[slot], call->region))
+            return false;
         for (int other = 0; argument_is_written(touches[slot].argument) && other < count; other++)
             if (!check_apart(actor, &touches[slot], &touches[other])) return false;
     }

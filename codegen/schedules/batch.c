@@ -2,6 +2,7 @@
  * That fetches their weights again for each sample, so layers with more weights than activations stay batched.
  * A stretch of consecutive kernels is cut down to one sample, and put in a repeat with a turn for each sample. What
  * passes between them then needs room for one sample only, and their other accesses drift from sample to sample. */
+#include "codegen/schedules/bundle.h"
 #include "codegen/schedules/scheduler.h"
 #include "support/integer.h"
 
@@ -73,10 +74,21 @@ static int best_end(const Scheduler *scheduler, int first) {
     return best;
 }
 
+/* Attention stays in the cache by being bundled, which a repeat around its softmax would prevent. Returns the position
+ * after it, or `first` if none starts there. */
+static int skip_attention(const Scheduler *scheduler, int first, Stretch *stretch) {
+    if (scheduler->kernels[first].kernel.kind != KERNEL_CONTRACT) return first;
+    find_stretch(scheduler->context, scheduler->kernels, scheduler->kernel_count, first, stretch);
+    return stretch->count > 1 ? stretch->members[stretch->count - 1].position + 1 : first;
+}
+
 /* Returns whether there are any. */
 static bool mark_stretches(Scheduler *scheduler) {
     bool found = false;
+    Stretch *attention = NEW(scheduler->context, Stretch);
     for (int first = 0, end; first < scheduler->kernel_count; first = (int)maximum(end, first + 1)) {
+        end = skip_attention(scheduler, first, attention);
+        if (end > first) continue;
         end = best_end(scheduler, first);
         if (end - first < 2) continue;
         const Kernel *kernel = &scheduler->kernels[first].kernel;

@@ -1,4 +1,5 @@
 /* choose.c - choose each kernel's schedule. Those of contractions need a search, which is in the files of tiling.h. */
+#include "codegen/schedules/bundle.h"
 #include "codegen/schedules/narrow.h"
 #include "codegen/schedules/scheduler.h"
 #include "codegen/schedules/tiling.h"
@@ -124,10 +125,13 @@ static double vector_operations(const Target *target, const Kernel *kernel) {
 }
 
 Conditions conditions_of(const Scheduler *scheduler, const ScheduledKernel *scheduled) {
-    bool splits = vector_operations(scheduler->target, &scheduled->kernel) >= WORTH_SPLITTING;
+    bool splits = !scheduled->bundle && vector_operations(scheduler->target, &scheduled->kernel) >= WORTH_SPLITTING;
     int workers = splits ? (int)maximum(scheduler->options->threads, 1) : 1;
-    return (Conditions){scheduler->options, scheduler->target,        scheduled->thrift,      workers,
-                        scheduler->macs,    scheduled->shared_panels, scheduler->weight_bytes};
+    return (Conditions){
+        scheduler->options,      scheduler->target,
+        scheduled->thrift,       workers,
+        scheduler->macs,         scheduled->shared_panels,
+        scheduler->weight_bytes, .block_rows = scheduled->takes_block ? scheduled->bundle->block_rows : 0};
 }
 
 Schedule choose_schedule(const Scheduler *scheduler, const ScheduledKernel *scheduled) {

@@ -61,15 +61,17 @@ static void merge_window(Context *context, Kernel *kernel) {
     }
 }
 
+void merge_kernel_axes(Context *context, Kernel *kernel) {
+    if (kernel_has_window(kernel))
+        merge_window(context, kernel);
+    else if (!kernel_has_reduction(kernel))
+        merge_map(context, kernel);
+    else if (kernel->kind != KERNEL_RANK)
+        merge_reduce(context, kernel);
+}
+
 void merge_axes(Scheduler *scheduler) {
-    for (int i = 0; i < scheduler->kernel_count; i++) {
-        Kernel *kernel = &scheduler->kernels[i].kernel;
-        if (scheduler->kernels[i].schedule.method == METHOD_OFFLOAD || kernel->kind == KERNEL_RANK) continue;
-        if (kernel_has_window(kernel))
-            merge_window(scheduler->context, kernel);
-        else if (kernel_has_reduction(kernel))
-            merge_reduce(scheduler->context, kernel);
-        else
-            merge_map(scheduler->context, kernel);
-    }
+    for (int i = 0; i < scheduler->kernel_count; i++)
+        if (scheduler->kernels[i].schedule.method != METHOD_OFFLOAD)
+            merge_kernel_axes(scheduler->context, &scheduler->kernels[i].kernel);
 }

@@ -56,11 +56,19 @@ static const Buffer *enter_packing(Packer *packer, Packing packing, const Buffer
     return buffer;
 }
 
-/* The elements that a load reads, each once, with a gather's indexed axis first. Gives the load the strides that it
- * would have in a row-major copy of them. */
-static Tensor make_row_major(Term *load, const Type *space) {
+/* The elements that a load reads, each once, with the heads of a bundle or a gather's indexed axis first. Gives the
+ * load the strides that it would have in a row-major copy of them. */
+static Tensor make_row_major(Context *context, Term *load, const Type *space) {
     Tensor read = term_tensor(load, space), tensor = {.type.dtype = read.type.dtype, .data = read.data};
     int64_t *strides[MAX_RANK + 1], dense[MAX_RANK];
+    for (const Drift **link = &load->access.drift; *link;) {
+        Drift *drift = arena_copy(context, *link, sizeof **link);
+        tensor.type.shape[tensor.type.rank] = drift->loop->turns;
+        tensor.strides[tensor.type.rank] = drift->elements;
+        strides[tensor.type.rank++] = &drift->elements;
+        *link = drift;
+        link = &drift->outer;
+    }
     if (load->index_stride && load->index_extent > 1) {
         tensor.type.shape[0] = load->index_extent;
         tensor.strides[0] = load->index_stride;
@@ -79,7 +87,7 @@ static Tensor make_row_major(Term *load, const Type *space) {
 }
 
 static void pack_dense(Packer *packer, const Node *reader, Term *load, const Type *space) {
-    Tensor tensor = make_row_major(load, space);
+    Tensor tensor = make_row_major(packer->scheduler->context, load, space);
     const Buffer *constant = load->access.buffer;
     int64_t elements = type_elements(&tensor.type);
     Dtype dtype = elements <= SMALL_CONSTANT ? dtype_widened(constant->dtype) : constant->dtype;
@@ -244,7 +252,7 @@ static const Term *tied_lookup(Packer *packer, const Node *reader, const Term *t
     if (term_blocks(term)) return lookup_in_blocks(packer, reader, term);
     if (!term->index_stride || term->index_extent == 1) return NULL;
     Term dense = *term;
-    Tensor table = make_row_major(&dense, space);
+    Tensor table = make_row_major(packer->scheduler->context, &dense, space);
     if (type_elements(&table.type) <= TINY_TABLE) return NULL;
     const ScheduledKernel *product = find_tied_product(packer, &(Packing){.tensor = table}, term->access.buffer->dtype);
     if (!product) return NULL;

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+#include "codegen/schedules/bundle.h"
 #include "codegen/schedules/narrow.h"
 
 static const char *counted(const Text *text, int64_t count, const char *noun) {
@@ -69,9 +70,19 @@ static void print_narrow(Text *text, const ScheduledKernel *scheduled) {
                 narrow_lanes_text(text->context, &schedule->order));
 }
 
+static void print_bundle(Text *text, const ScheduledKernel *scheduled) {
+    const Bundle *bundle = scheduled->bundle;
+    text_format(text, "    unit: a block of %" PRId64 " along i0", bundle->block_rows);
+    for (int head = 0; head < bundle->heads.rank; head++)
+        text_format(text, ", for one %s < %" PRId64, turn_name(text->context, bundle->repeats[head]),
+                    bundle->heads.shape[head]);
+    text_format(text, "\n");
+}
+
 static void (*const details[METHOD_COUNT])(Text *, const ScheduledKernel *) = {
     [METHOD_REDUCE] = print_reduce,     [METHOD_SCAN] = print_reduce,       [METHOD_WINDOW] = print_window,
     [METHOD_CONTRACT] = print_contract, [METHOD_WINOGRAD] = print_winograd, [METHOD_NARROW] = print_narrow,
+    [METHOD_BUNDLE] = print_bundle,
 };
 
 static void print_schedule(Text *text, const ScheduledKernel *scheduled) {
@@ -105,14 +116,30 @@ static void print_packing(const Listing *listing, const Packing *packing) {
     text_format(text, "\n");
 }
 
+static void declare_buffers(Listing *listing, const ScheduledKernel *scheduled) {
+    for (int slot = 0; slot < scheduled->argument_count; slot++)
+        listing_declare(listing, scheduled->arguments[slot].use->buffer,
+                        argument_name(listing->text->context, &scheduled->arguments[slot]), &scheduled->kernel);
+}
+
+static void print_members(const Listing *listing, const Bundle *bundle) {
+    Text *text = listing->text;
+    for (const ScheduledKernel *member = bundle->members; member < bundle->members + bundle->member_count; member++) {
+        text_format(text, "  for each %s: %s, from %s\n", member->takes_block ? "block" : "head",
+                    method_name(member->schedule.method), node_label(text->context, member->kernel.node));
+        if (details[member->schedule.method]) details[member->schedule.method](text, member);
+        listing_loops(listing, &member->kernel, scheduled_reads_panels(member));
+    }
+}
+
 void scheduled_print(Text *text, const ScheduledProgram *program) {
     Listing listing = {text, {.context = text->context}};
     text_format(text, "buffers\n");
     for (int i = 0; i < program->kernel_count; i++) {
         const ScheduledKernel *scheduled = &program->kernels[i];
-        for (int slot = 0; slot < scheduled->argument_count; slot++)
-            listing_declare(&listing, scheduled->arguments[slot].use->buffer,
-                            argument_name(text->context, &scheduled->arguments[slot]), &scheduled->kernel);
+        declare_buffers(&listing, scheduled);
+        for (int j = 0; scheduled->bundle && j < scheduled->bundle->member_count; j++)
+            declare_buffers(&listing, &scheduled->bundle->members[j]);
     }
     if (program->weights.packing_count) text_format(text, "\nweights: %" PRId64 " bytes\n", program->weights.bytes);
     for (int i = 0; i < program->weights.packing_count; i++) print_packing(&listing, &program->weights.packings[i]);
@@ -122,6 +149,9 @@ void scheduled_print(Text *text, const ScheduledProgram *program) {
                     node_label(text->context, scheduled->kernel.node));
         print_schedule(text, scheduled);
         listing_region(&listing, scheduled->region);
-        listing_loops(&listing, &scheduled->kernel, scheduled_reads_panels(scheduled));
+        if (scheduled->bundle)
+            print_members(&listing, scheduled->bundle);
+        else
+            listing_loops(&listing, &scheduled->kernel, scheduled_reads_panels(scheduled));
     }
 }

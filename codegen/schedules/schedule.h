@@ -6,7 +6,7 @@
 
 #include "codegen/schedules/multiplication.h"
 
-/* Each method has an emitter. A contraction has the last three to choose from, and every other kind of kernel one. */
+/* Each method has an emitter. A contraction has three to choose from, and every other kind of kernel one. */
 typedef enum {
     METHOD_MAP,
     METHOD_SCATTER,
@@ -18,6 +18,7 @@ typedef enum {
     METHOD_WINOGRAD,
     METHOD_NARROW,  /* for few columns; a depthwise convolution of few channels may take it too */
     METHOD_OFFLOAD, /* by a call to oneDNN */
+    METHOD_BUNDLE,  /* by calling other kernels; see bundle.h */
     METHOD_COUNT
 } Method;
 

@@ -1,6 +1,7 @@
 /* scheduled.c - the passes of scheduling, in order. Each changes only the scheduler's own copies of the kernels. */
 #include "codegen/schedules/scheduler.h"
 
+#include "codegen/schedules/bundle.h"
 #include "codegen/schedules/narrow.h"
 #include "support/text.h"
 
@@ -12,12 +13,14 @@ static void (*const passes[])(Scheduler *) = {
     merge_axes,           /* makes the loops few and long */
     merge_groups,         /* fills AMX's registers with several small groups */
     cheapen_rescalings,   /* fixed-point scales take the target's own form */
+    open_bundles,         /* cuts attention, softmax and layer norm down to one head */
     choose_shared_panels, /* one packed format for weights that several kernels read */
     choose_schedules,     /* methods, units, tiles and blocks */
     agree_with_variants,  /* one packed format for all the CPUs of a list, where that costs little */
     repack_operands,      /* adds the kernels that pack weights which are computed at run time */
     allot_scratch,        /* adds the buffers that kernels work in */
     pack_weights,         /* lays out the constants */
+    close_bundles,        /* makes one kernel of each of those */
     list_arguments,       /* the pointers that each kernel is called with */
 };
 
@@ -56,7 +59,30 @@ void scheduler_expand(Scheduler *scheduler, void (*expand)(Scheduler *scheduler,
 }
 
 ScheduledKernel helper_kernel(const ScheduledKernel *served, Kernel kernel) {
-    return (ScheduledKernel){kernel, served->origin, served->thrift, .region = served->region};
+    return (ScheduledKernel){kernel, served->origin, served->thrift, .region = served->region,
+                             .bundle = served->bundle};
+}
+
+const ScheduledKernel *scheduled_parts(const ScheduledKernel *scheduled, int *count) {
+    bool is_bundle = scheduled->schedule.method == METHOD_BUNDLE;
+    *count = is_bundle ? scheduled->bundle->member_count : 1;
+    return is_bundle ? scheduled->bundle->members : scheduled;
+}
+
+int64_t scheduled_heads(const ScheduledKernel *scheduled) {
+    return scheduled->bundle ? type_elements(&scheduled->bundle->heads) : 1;
+}
+
+bool scheduled_has_slabs(const ScheduledKernel *scheduled) {
+    return !scheduled->bundle || !(scheduled->bundle->is_attention || scheduled->bundle->heads.rank);
+}
+
+bool scheduled_has_lengths(const ScheduledKernel *scheduled) {
+    int count;
+    const ScheduledKernel *parts = scheduled_parts(scheduled, &count);
+    for (int i = 0; i < count; i++)
+        if (kernel_has_lengths(&parts[i].kernel)) return true;
+    return parts != scheduled && scheduled->bundle->heads.extents;
 }
 
 bool scheduled_reads_panels(const ScheduledKernel *scheduled) {
@@ -69,9 +95,19 @@ static void append_tile(Text *text, int64_t rows, int64_t vectors) {
     text_format(text, ", tile %lldx%lld", (long long)rows, (long long)vectors);
 }
 
+static const char *bundle_summary(Context *context, const Bundle *bundle) {
+    const ScheduledKernel *first = bundle->members;
+    while (!first->takes_block) first++;
+    const Type *lines = bundle->is_attention ? &first->kernel.result.space : &first->kernel.reduction.source.space;
+    return arena_format(context, "%s %lld of %s, in blocks of %lld", bundle->is_attention ? "attention" : "bundle",
+                        (long long)type_elements(&bundle->heads),
+                        printable(context, extents_text(context, lines, false)), (long long)bundle->block_rows);
+}
+
 const char *scheduled_summary(Context *context, const ScheduledKernel *scheduled) {
     const Kernel *kernel = &scheduled->kernel;
     const Schedule *schedule = &scheduled->schedule;
+    if (schedule->method == METHOD_BUNDLE) return bundle_summary(context, scheduled->bundle);
     Text text = {.context = context};
     text_format(&text, "%s %s", method_name(schedule->method),
                 printable(context, extents_text(context, &kernel->result.space, false)));

@@ -42,6 +42,10 @@ typedef struct {
     const PanelFormat *adopted;      /* NULL, or that in which a better variant has stored them */
     Schedule schedule;
     const Region *region; /* its origin's, or a repeat over the samples of a batch */
+    int joined;           /* how many of the first stage's kernels after its origin were joined to it */
+
+    struct Bundle *bundle; /* NULL, or the one that it is a member of; or with METHOD_BUNDLE, that it runs */
+    bool takes_block;      /* of a member: it runs on each block of rows, and not once for each head */
 
     const Buffer *scratch;     /* NULL, or the bytes for all its workers; other kernels may share it */
     int64_t scratch_used;      /* how many of those it needs itself */
@@ -75,8 +79,18 @@ bool scheduled_reads_panels(const ScheduledKernel *scheduled);
 
 const Argument *scheduled_output(const ScheduledKernel *scheduled); /* its last store; it may have others */
 bool argument_is_stored(const Argument *argument);
-bool argument_is_written(const Argument *argument); /* a store, or the scratch */
-const Drift *argument_drift(const Argument *argument);
+bool argument_is_written(const Argument *argument);    /* a store, or the scratch */
+const Drift *argument_drift(const Argument *argument); /* from one call to the next */
+
+/* Whether the store writes only elements that the load has just read, and that it does not read again. The two may be
+ * of different buffers, which are then taken to start at one address. */
+bool arguments_in_step(const ScheduledKernel *scheduled, const Argument *load, const Argument *store);
+
+/* The members of a bundle, or else the kernel itself. */
+const ScheduledKernel *scheduled_parts(const ScheduledKernel *scheduled, int *count);
+int64_t scheduled_heads(const ScheduledKernel *scheduled); /* how often each of those runs in one call */
+bool scheduled_has_lengths(const ScheduledKernel *scheduled);
+bool scheduled_has_slabs(const ScheduledKernel *scheduled); /* false if its units go head by head, and not row by row */
 
 /* One line for reports, such as "contract (1024, 1, 16) of 3x3x16, tile 8x1". */
 const char *scheduled_summary(Context *context, const ScheduledKernel *scheduled);

@@ -25,13 +25,17 @@ void split_batches(Scheduler *scheduler);
 void merge_axes(Scheduler *scheduler);
 void merge_groups(Scheduler *scheduler);
 void cheapen_rescalings(Scheduler *scheduler);
+void open_bundles(Scheduler *scheduler);
 void choose_shared_panels(Scheduler *scheduler);
 void choose_schedules(Scheduler *scheduler);
 void agree_with_variants(Scheduler *scheduler);
 void repack_operands(Scheduler *scheduler);
 void allot_scratch(Scheduler *scheduler);
 void pack_weights(Scheduler *scheduler);
+void close_bundles(Scheduler *scheduler);
 void list_arguments(Scheduler *scheduler);
+
+void merge_kernel_axes(Context *context, Kernel *kernel);
 
 /* Replaces each kernel by whatever `expand` appends for it, in order. */
 void scheduler_expand(Scheduler *scheduler, void (*expand)(Scheduler *scheduler, ScheduledKernel scheduled));

@@ -41,6 +41,7 @@ typedef struct {
     int workers;
     bool saves_memory;
     int64_t block_bytes, row_bytes;
+    int64_t given_block; /* Conditions.block_rows */
     /* In a chain, a block's results lengthen a line buffer. So many bytes of them cost a tenth of the time; or 0. */
     int64_t line_bytes;
     double code_price; /* what one instruction of code is charged, in instructions run */
@@ -255,6 +256,11 @@ static void consider(Search *search, ContractSchedule schedule) {
 
 static void consider_blocks(Search *search, ContractSchedule schedule) {
     int64_t extent = search->kernel->window.axes[schedule.block_axis].outputs, longest = extent;
+    if (search->given_block) {
+        schedule.block_rows = search->given_block;
+        consider(search, schedule);
+        return;
+    }
     for (schedule.block_rows = 1; schedule.block_rows <= minimum(SHORT_BLOCKS, extent); schedule.block_rows++)
         consider(search, schedule);
     for (schedule.block_rows = longest; longest > 1; schedule.block_rows = longest = longest * 7 / 8)
@@ -333,7 +339,8 @@ static Search search_schedules(const Conditions *conditions, const Kernel *kerne
     Search search = {target, kernel, inner_loop(target, kernel, &trial), conditions->workers,
                      .saves_memory = conditions->thrift || !target->level2_bytes};
     search.options = conditions->options;
-    search.block_bytes = block_budget(conditions, kernel);
+    search.given_block = conditions->block_rows;
+    search.block_bytes = search.given_block ? INT64_MAX : block_budget(conditions, kernel);
     search.code_price = CODE_PRICE * (double)conditions->model_macs / target->lanes;
     search.memory_price = 0.1;
     if (multiplication_walks(&trial.multiplication)) {

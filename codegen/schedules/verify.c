@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "codegen/schedules/amx_rows.h"
-#include "codegen/schedules/scheduled.h"
+#include "codegen/schedules/bundle.h"
 #include "support/integer.h"
 
 static const KernelKind kinds[METHOD_COUNT] = {
@@ -89,8 +89,7 @@ static bool is_argument(const ScheduledKernel *scheduled, const Term *term) {
     return false;
 }
 
-static const char *arguments_problem(const ScheduledProgram *program, int position) {
-    const ScheduledKernel *scheduled = &program->kernels[position];
+static const char *arguments_problem(const ScheduledProgram *program, const ScheduledKernel *scheduled, int position) {
     const Expression *expressions[MAX_EXPRESSIONS];
     for (int i = kernel_expressions(&scheduled->kernel, expressions) - 1; i >= 0; i--) {
         for (const Term *term = expressions[i]->terms; term <= expression_root(expressions[i]); term++) {
@@ -114,6 +113,8 @@ static const char *schedule_problem(const ScheduledProgram *program, const Sched
     if (schedule->method == METHOD_NARROW ? !kernel_weights(&scheduled->kernel)
                                           : kinds[schedule->method] != scheduled->kernel.kind)
         return "has a method for another kind of kernel";
+    if (scheduled->takes_block && scheduled->bundle->block_rows % schedule->slab_rows)
+        return "has units that do not fit the blocks of its bundle";
     if (!has_a_possible_tile(schedule)) return "has a tile that no emitter can make";
     if (!units_cover_rows(scheduled)) return "has units that do not cover its rows";
     int64_t scratch_bytes = scheduled->scratch ? buffer_bytes(scheduled->scratch) : 0;
@@ -138,12 +139,15 @@ static bool weights_lie_apart(const ScheduledProgram *program) {
 bool scheduled_verify(Context *context, const ScheduledProgram *program) {
     Verifier verifier = {context, "schedule", {.context = context}};
     for (int i = 0; i < program->kernel_count; i++) {
-        const ScheduledKernel *scheduled = &program->kernels[i];
+        int count;
+        const ScheduledKernel *parts = scheduled_parts(&program->kernels[i], &count);
         verifier.position = i;
-        if (!verify_kernel(&verifier, &scheduled->kernel, scheduled_reads_panels(scheduled))) return false;
-        const char *problem = arguments_problem(program, i);
-        if (!problem) problem = schedule_problem(program, scheduled);
-        if (problem) return verifier_fail(&verifier, problem);
+        for (const ScheduledKernel *scheduled = parts; scheduled < parts + count; scheduled++) {
+            if (!verify_kernel(&verifier, &scheduled->kernel, scheduled_reads_panels(scheduled))) return false;
+            const char *problem = arguments_problem(program, scheduled, i);
+            if (!problem) problem = schedule_problem(program, scheduled);
+            if (problem) return verifier_fail(&verifier, problem);
+        }
     }
     if (!weights_lie_apart(program))
         return verifier_fail(&verifier, "is the last, and the packed weights overlap or overflow");

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "codegen/schedules/bundle.h"
 #include "support/integer.h"
 
 enum {
@@ -112,11 +113,26 @@ bool overruns_step(const CodegenOptions *options, double work) {
     return options->step_work && work + DISPATCH_WORK > (double)options->step_work;
 }
 
+/* All that its members touch besides its other arguments lies in its scratch. */
+static double bundle_accesses(const Target *target, const ScheduledKernel *whole, const Argument *argument) {
+    double accesses = 0;
+    for (const ScheduledKernel *member = whole->bundle->members;
+         member < whole->bundle->members + whole->bundle->member_count; member++) {
+        for (const Argument *own = member->arguments; own < member->arguments + member->argument_count; own++) {
+            bool is_scratch = !own->term || bundle_private(whole->bundle, own->use->buffer);
+            if (argument->term ? own->term == argument->term : is_scratch)
+                accesses += argument_accesses(target, member, own);
+        }
+    }
+    return accesses * (double)scheduled_heads(whole);
+}
+
 /* A tile loads each input once for all its columns, and each weight once for all its rows. */
 double argument_accesses(const Target *target, const ScheduledKernel *scheduled, const Argument *argument) {
     const Kernel *kernel = &scheduled->kernel;
     const Schedule *schedule = &scheduled->schedule;
     const Expression *expression = argument->expression;
+    if (schedule->method == METHOD_BUNDLE) return bundle_accesses(target, scheduled, argument);
     if (expression == &kernel->result) return points(expression);
     if (schedule->method == METHOD_WINDOW) return points(&kernel->result) * (double)kernel_taps(kernel);
     double products = (double)kernel_macs(kernel);

@@ -20,17 +20,14 @@ static const Plan *make_plan(Context *context, const KernelProgram *kernels, con
 }
 
 /* Gives thrift, which rules a join out, to whatever was joined to a kernel that runs with more than `limit` bytes in
- * use. Those are the first stage's kernels between its origin and the next one's. Returns whether there were any. */
+ * use. Returns whether there were any. */
 static bool part_above(const Plan *plan, int64_t limit, Thrift *thrifts) {
-    const ScheduledProgram *program = plan->scheduled;
-    const Kernel *origins = program->source->kernels;
+    const Kernel *origins = plan->scheduled->source->kernels;
     bool has_parted = false;
     for (int call = 0; call < plan->call_count; call++) {
         const ScheduledKernel *kernel = plan->calls[call].kernel;
         if (plan->bytes_in_use[call] <= limit) continue;
-        bool is_last = kernel + 1 == program->kernels + program->kernel_count;
-        const Kernel *end = is_last ? origins + program->source->kernel_count : kernel[1].origin;
-        for (const Kernel *joined = kernel->origin + 1; joined < end; joined++) {
+        for (const Kernel *joined = kernel->origin + 1; joined <= kernel->origin + kernel->joined; joined++) {
             thrifts[joined - origins] = THRIFT_SMALL_BLOCKS;
             has_parted = true;
         }

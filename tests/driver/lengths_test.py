@@ -212,12 +212,12 @@ class CacheTest(CommandTest):
         self.feed(net, 38, 40)
 
     def test_the_cache_is_never_copied(self):
-        """Two products read it, and two calls append to it."""
+        """Attention reads it, and two calls append to it."""
         for precision in "fp32", "bf16", "auto":
             kernels, calls = self.ampc(*self.model, f"--precision={precision}", "--emit=plan").stdout.split("\nrun:\n")
             readers = re.findall(r"kernel (\d+).*reads [^;]*state", calls)
             self.assertEqual([re.search(f"kernel {number}: (\\w+)", kernels)[1] for number in readers],
-                             ["contract"] * 2)
+                             ["bundle"])
             self.assertEqual(len(re.findall("writes .*state", calls)), 2)
 
     def test_a_cache_may_be_replaced_by_a_tensor_of_another_length(self):

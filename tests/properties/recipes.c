@@ -54,6 +54,8 @@ static const Recipe others[] = {
     {STEPS, "cast($x, dtype=\"{bool|int8|int16|int32|int64|uint8|uint16|uint32|uint64}\")"},
     {SUMS, "nn.matmul({$x, $M|$M, $x, transpose_a=True, transpose_b=True}, units=None$o)"},
     {SUMS, "nn.batch_matmul({$x, $B|$x, $s, transpose_b=True|$s, $x, transpose_a=True}$o)"},
+    {SMOOTH, "nn.batch_matmul({nn.softmax|nn.softmax|tanh}(nn.batch_matmul(tanh($x), {$s|$y}, transpose_b=True)), "
+             "{$s|$x}, transpose_b=False)"},
     {SMOOTH, "nn.adaptive_{avg|max}_pool$nd($x, output_size=[<{1|2|3|5}>], layout=\"$L\")"},
     {SMOOTH, "nn.{layer_norm(|instance_norm(}$x, $v, $v, axis=$a, epsilon=0.01f)"},
     {SMOOTH, "nn.group_norm($x, $v, $v, axis=$a, num_groups={1|2|3|4}, epsilon=0.01f)"},
