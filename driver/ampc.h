@@ -100,8 +100,8 @@ AMPC_API const char *ampc_model_call(AmpcModel *model, const AmpcTensor *inputs,
 /* Gives the state the values that it had before the first call. */
 AMPC_API void ampc_model_reset(AmpcModel *model);
 
-/* NULL past the last. An input has no data, and its shape is that at the bounds. An output has the shape and the data
- * that the latest call gave it, if that call succeeded. */
+/* NULL past the last. An input has no data, and its shape is that at the bounds. An output's data stays at one
+ * address. Its shape starts at the bounds, and then is what the latest successful call gave it. */
 AMPC_API const AmpcTensor *ampc_model_input(const AmpcModel *model, int index);
 AMPC_API const AmpcTensor *ampc_model_output(const AmpcModel *model, int index);
 

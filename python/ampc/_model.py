@@ -1,8 +1,10 @@
 """A compiled model, and calls of it on NumPy arrays."""
 
 import ctypes
+import functools
 import json
 import math
+import os
 import threading
 import weakref
 from typing import Any
@@ -21,17 +23,36 @@ def dense(value: ArrayLike) -> NDArray[Any]:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
 
 
+@functools.cache
+def name_of(dtype: np.dtype[Any]) -> bytes:
+    """NumPy takes longer to work out a name than a small model takes to run."""
+    return dtype.name.encode()
+
+
 def describe(array: NDArray[Any]) -> Tensor:
     shape = (ctypes.c_int64 * array.ndim)(*array.shape)
-    return Tensor(None, array.dtype.name.encode(), array.ndim, shape, array.ctypes.data)
+    return Tensor(None, name_of(array.dtype), array.ndim, shape, array.ctypes.data)
 
 
-def copy_out(tensor: Tensor) -> NDArray[Any]:
-    """NumPy has no bfloat16, which is the upper half of a float32."""
-    is_bfloat16 = tensor.dtype == b"bfloat16"
-    shape, dtype = tensor.shape[: tensor.rank], np.dtype("uint16" if is_bfloat16 else text(tensor.dtype))
-    array = np.frombuffer(_library.view(tensor.data, math.prod(shape) * dtype.itemsize), dtype)
-    return ((array.astype(np.uint32) << 16).view(np.float32) if is_bfloat16 else array.copy()).reshape(shape)
+class Output:
+    """A view of one of the library's buffers. NumPy has no bfloat16, which is the upper half of a float32."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor, self.is_bfloat16 = tensor, tensor.dtype == b"bfloat16"
+        dtype = np.dtype("uint16" if self.is_bfloat16 else text(tensor.dtype))
+        room = math.prod(tensor.shape[: tensor.rank]) * dtype.itemsize
+        self.elements = np.frombuffer(_library.view(tensor.data, room), dtype)
+
+    def copy(self) -> NDArray[Any]:
+        shape = self.tensor.shape[: self.tensor.rank]
+        used = self.elements[: math.prod(shape)]
+        return ((used.astype(np.uint32) << 16).view(np.float32) if self.is_bfloat16 else used.copy()).reshape(shape)
+
+
+def destroy(handle: ctypes.c_void_p, creator: int) -> None:
+    """A forked process lacks the model's threads, and would wait for them forever."""
+    if os.getpid() == creator:
+        library.ampc_model_destroy(handle)
 
 
 class Instance:
@@ -41,16 +62,16 @@ class Instance:
         self.handle, self.lock = ctypes.c_void_p(), threading.Lock()
         session.check(library.ampc_instantiate(session.handle, self.handle))
         # Not at exit, when a daemon thread may still be in a call.
-        weakref.finalize(self, library.ampc_model_destroy, self.handle).atexit = False
+        weakref.finalize(self, destroy, self.handle, os.getpid()).atexit = False
         self.names = [text(each.name) for each in listed(library.ampc_model_input, self.handle)]
-        self.outputs = listed(library.ampc_model_output, self.handle)
+        self.outputs = [Output(each) for each in listed(library.ampc_model_output, self.handle)]
 
     def call(self, arrays: list[NDArray[Any]]) -> list[NDArray[Any]]:
         tensors = (Tensor * len(arrays))(*map(describe, arrays))
         with self.lock:
             if message := library.ampc_model_call(self.handle, tensors, len(arrays)):
                 raise Error(text(message))
-            return [copy_out(tensor) for tensor in self.outputs]
+            return [output.copy() for output in self.outputs]
 
     def reset(self) -> None:
         with self.lock:
@@ -84,10 +105,12 @@ class Model:
     def __call__(self, /, *inputs: ArrayLike, **named: ArrayLike) -> list[NDArray[Any]]:
         """Takes the inputs in order or by name, and returns all the outputs in order, as new arrays."""
         instance = self._loaded()
-        remaining = instance.names[len(inputs) :]
-        if named and named.keys() != set(remaining):
-            raise Error(f"the inputs to give by name are {remaining}, not {list(named)}")
-        return instance.call([dense(each) for each in (*inputs, *(named[name] for name in remaining if named))])
+        if named:
+            remaining = instance.names[len(inputs) :]
+            if named.keys() != set(remaining):
+                raise Error(f"the inputs to give by name are {remaining}, not {list(named)}")
+            inputs += tuple(named[name] for name in remaining)
+        return instance.call([dense(each) for each in inputs])
 
     def reset(self) -> None:
         """Starts a new stream: gives the state its first values, and empties any cache."""

@@ -137,10 +137,44 @@ START_TEST(threads_give_the_same_bytes) {
 }
 END_TEST
 
+/* What the Python module's tests check of this, they check without the sanitizers. */
+START_TEST(a_model_outlives_its_compiler) {
+    static const char text[] = "def @main(%x: Tensor[(\"n\"), float32], %old: Tensor[(\"past\"), float32]) {"
+                               "  let %all = concatenate((%old, %x), axis=0); (%all + %all, %all) }";
+    Ampc *ampc = ampc_create();
+    AmpcModel *model = NULL;
+    ck_assert_int_eq(ampc_instantiate(ampc, &model), AMPC_BAD_USAGE);
+    ampc_load_memory(ampc, "cache.ir", text, sizeof text - 1);
+    ampc_set_option(ampc, "bound", "n=2");
+    ampc_set_option(ampc, "bound", "past=4");
+    ampc_set_option(ampc, "state", "output1=old");
+    ampc_set_option(ampc, "precision", "fp32");
+    ck_assert_int_eq(ampc_compile(ampc), AMPC_OK);
+    ck_assert_int_eq(ampc_instantiate(ampc, &model), AMPC_OK);
+    AmpcModel *foreign = model;
+    ampc_set_option(ampc, "cpu", "cortex-m4");
+    ck_assert_int_eq(ampc_compile(ampc), AMPC_OK);
+    ck_assert(ampc_instantiate(ampc, &foreign) == AMPC_ERROR && !foreign);
+    ck_assert_contains(ampc_diagnostic(ampc, 0)->message, "cannot run code for cortex-m4");
+    ampc_destroy(ampc);
+
+    ck_assert_str_eq(ampc_model_input(model, 0)->name, "x");
+    ck_assert(!ampc_model_input(model, 1) && !ampc_model_output(model, 1));
+    const AmpcTensor *output = ampc_model_output(model, 0);
+    ck_assert_ptr_null(ampc_model_call(model, &(AmpcTensor){NULL, "int8", 1, (int64_t[]){2}, (int8_t[]){1, -3}}, 1));
+    ck_assert_ptr_null(ampc_model_call(model, output, 1));
+    ck_assert_int_eq(output->shape[0], 4);
+    ck_assert_mem_eq(output->data, ((float[]){2, -6, 4, -12}), 4 * sizeof(float));
+    ck_assert_str_eq(ampc_model_call(model, output, 1), "input 'x' has n=4, but the bound is 2");
+    ampc_model_destroy(model);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_test(tests, memory_serves_as_well_as_files);
     tcase_add_test(tests, a_failure_is_described_and_forgotten);
     tcase_add_test(tests, a_command_writes_its_file);
     ADD_ROWS(tests, a_file_cut_short_is_an_error, bytes_lost);
+    tcase_add_test(tests, a_model_outlives_its_compiler);
     tcase_add_test(tests, threads_give_the_same_bytes);
 }

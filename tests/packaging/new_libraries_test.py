@@ -9,8 +9,8 @@ from command import ROOT, CommandTest
 class NewLibraries(CommandTest):
     def test_the_newest_llvm_and_onednn(self):
         prefix = self.folder / "conda"
-        self.execute("micromamba", "create", "--yes", "--prefix", prefix, "--override-channels", "--channel=conda-forge",
-                     "llvmdev>19", "onednn>=3")
+        self.execute("micromamba", "create", "--yes", "--prefix", prefix, "--override-channels",
+                     "--channel=conda-forge", "llvmdev>19", "onednn>=3")
         # For the build, and for the tests that compile the glue themselves.
         paths = {"C_INCLUDE_PATH": prefix / "include", "LIBRARY_PATH": prefix / "lib", "LD_RUN_PATH": prefix / "lib"}
         options = {"env": {**os.environ, **paths}, "timeout": 3000}

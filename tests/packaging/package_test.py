@@ -4,6 +4,7 @@ One unoptimized build serves both."""
 import os
 import shutil
 
+from command import ROOT
 from installed import DigitsTest
 
 
@@ -43,3 +44,10 @@ class Package(DigitsTest):
 
         self.check_installation(self.folder / "prefix")
         self.check_installation(self.folder / "unpacked/usr", PKG_CONFIG_SYSROOT_DIR=self.folder / "unpacked")
+
+    def test_without_apt_the_demo_says_what_to_install(self):
+        for name in "cat", "dirname":
+            (self.folder / name).symlink_to(shutil.which(name))
+        environment = {"PATH": self.folder, "AMPC_BUILD": self.folder / "build"}
+        advice = self.execute(ROOT / "scripts/demo", env=environment, status=1).stderr
+        self.assertRegex(advice, r"(?s)llvm-19-dev.*LLVM 19 or later.*dnf install.* llvm-devel")

@@ -7,6 +7,7 @@ import json
 import os
 import pickle
 import re
+import signal
 import sys
 
 import numpy as np
@@ -173,7 +174,7 @@ class Calling(CommandTest):
             self.assertNotIn("net.onnx", maps.read())
         np.testing.assert_equal(model(np.ones((1, 600))), [weights.sum(0, keepdims=True)])
 
-    def test_threads_share_a_model_that_has_threads_of_its_own(self):
+    def test_threads_and_a_forked_process_share_a_model_that_has_threads_of_its_own(self):
         weights = np.float32(RANDOM.integers(-4, 5, (256, 512)))
         rows = RANDOM.integers(-4, 5, (200, 1, 256))
         before = len(os.listdir("/proc/self/task"))
@@ -181,6 +182,12 @@ class Calling(CommandTest):
         self.assertEqual(len(os.listdir("/proc/self/task")), before + 2)
         with concurrent.futures.ThreadPoolExecutor(4) as pool:
             np.testing.assert_equal([outputs[0] for outputs in pool.map(model, rows)], rows @ weights)
+        if not (child := os.fork()):  # which has none of the model's threads
+            signal.alarm(60)
+            is_right = all((model(row)[0] == row @ weights).all() for row in rows)
+            del model
+            os._exit(not is_right)
+        self.assertEqual(os.waitpid(child, 0)[1], 0)
 
     def test_offloaded_code(self):
         weights = np.float32(RANDOM.integers(-4, 5, (64, 64)))
