@@ -144,3 +144,7 @@ Value v_fold_lanes(Emitter *emitter, ScalarOp op, Dtype dtype, Value vector) {
     }
     return vector;
 }
+
+Value v_any_lane(Emitter *emitter, Value conditions) {
+    return unary_intrinsic(emitter, "llvm.vector.reduce.or", conditions);
+}

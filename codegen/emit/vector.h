@@ -154,6 +154,7 @@ Value v_multiply_add(Emitter *emitter, Value a, Value b, Value c);
 
 /* Combines the lanes of a vector into a scalar. */
 Value v_fold_lanes(Emitter *emitter, ScalarOp op, Dtype dtype, Value vector);
+Value v_any_lane(Emitter *emitter, Value conditions);
 
 /* Any instruction of the table but a plain one. The operands are int32 words with their narrow values side by side,
  * and the instruction's family says which lanes meet. */

@@ -5,6 +5,7 @@
 #include "codegen/emitters/contract_amx.h"
 
 #include "codegen/emit/amx.h"
+#include "codegen/emitters/merged_groups.h"
 #include "codegen/emitters/tile.h"
 #include "codegen/schedules/amx_rows.h"
 #include "support/integer.h"
@@ -48,6 +49,16 @@ static Value split_row(const Sweep *sweep, Value row, int64_t end_axis, Value *c
     return row;
 }
 
+/* Takes a position's coordinates as far as an axis. */
+static Value inputs_at(const Sweep *sweep, const Value *coordinates, int64_t end_axis) {
+    Emitter *emitter = sweep->frame->emitter;
+    Value inputs = sweep->block->inputs;
+    for (int64_t axis = sweep->schedule->block_axis; axis < end_axis; axis++)
+        inputs = v_advance(emitter, inputs, DTYPE_UINT8,
+                           v_index_affine(emitter, coordinates[axis], sweep->layout.input_bytes[axis], 0));
+    return inputs;
+}
+
 static void finish_position(const Sweep *sweep, Cursor result, Value sums) {
     Emitter *emitter = sweep->frame->emitter;
     const Target *target = emitter->target;
@@ -78,7 +89,12 @@ static void finish_row(const Sweep *sweep, Cursor result, Value row, Value sums)
         Value is_inside = v_index_less(emitter, coordinates[axis], v_index(emitter, outputs));
         is_real = v_select(emitter, is_inside, is_real, is_inside);
     }
-    EMIT_IF (emitter, branch, is_real) finish_position(sweep, result, sums);
+    EMIT_IF (emitter, branch, is_real) {
+        if (sweep->frame->kernel->window.merged_groups && dtypes[sweep->frame->kernel->window.dtype].is_float)
+            repair_merged_sums(sweep->frame, inputs_at(sweep, coordinates, last_axis(sweep) + 1), sweep->block->weights,
+                               sums);
+        finish_position(sweep, result, sums);
+    }
 }
 
 static void finish_rows(const Sweep *sweep, Value end) {
@@ -154,10 +170,7 @@ static Value place_strip(const Sweep *sweep, Value first_row, int strip, Value *
         v_index_affine(emitter, v_index_subtract(emitter, start, within), AMX_SUMS_STRIDE, before * AMX_SUMS_STRIDE);
     *sums = v_advance(emitter, sweep->sums, DTYPE_UINT8, moved);
     Value bytes = v_index_affine(emitter, start, sweep->layout.input_bytes[last_axis(sweep)], 0);
-    for (int64_t axis = sweep->schedule->block_axis; axis < run_axis; axis++)
-        bytes =
-            v_index_add(emitter, bytes, v_index_affine(emitter, coordinates[axis], sweep->layout.input_bytes[axis], 0));
-    return v_advance(emitter, sweep->block->inputs, DTYPE_UINT8, bytes);
+    return v_advance(emitter, inputs_at(sweep, coordinates, run_axis), DTYPE_UINT8, bytes);
 }
 
 static Value first_column_of(const Sweep *sweep, Value panel) {

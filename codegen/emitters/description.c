@@ -82,6 +82,7 @@ static void describe_window(Describer *describer, const WindowSum *window, Windo
     copy->dtype = window->dtype;
     copy->combiner = window->combiner;
     copy->padding = window->padding;
+    copy->merged_groups = window->merged_groups;
     copy->float16_sums = window->float16_sums;
     copy->sums_switch = window->sums_switch;
     describe_expression(describer, &window->source, &copy->source);

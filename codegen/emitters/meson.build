@@ -10,6 +10,7 @@ sources += files(
   'functions.c',
   'loops.c',
   'map.c',
+  'merged_groups.c',
   'narrow.c',
   'narrow_tile.c',
   'port_copy.c',

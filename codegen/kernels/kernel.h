@@ -47,6 +47,7 @@ typedef struct {
     bool bfloat16_source; /* the source may be rounded to bfloat16, as the dot instructions need */
     bool float16_sums;    /* as in Node; after scheduling it says that they are rounded, not that they may be */
     const bool *sums_switch;
+    int merged_groups; /* 0, or how many of the model's each group holds; only schedules/merge_groups.c sets it */
     const float *column_scale; /* NULL, or a factor for each column, applied to the weights as they are packed */
 } WindowSum;
 

@@ -1,21 +1,18 @@
 /* merge_groups.c - widen the small groups of a convolution to fill AMX's registers.
  * Neighbouring groups become one, whose weights are zero between a channel of one and a column of another. With groups
- * of four that makes eight times the products, on a unit that is sixteen times as fast as the vectors. */
+ * of four that makes eight times the products, on a unit that is sixteen times as fast as the vectors.
+ * A zero does not cancel an infinity, so only contract_amx.c, which repairs that, may be given such a kernel. */
 #include <string.h>
 
-#include "codegen/schedules/scheduler.h"
+#include "codegen/schedules/shared_panels.h"
 #include "support/integer.h"
 
 enum { MOST_MERGED = 8 };
 
-/* A zero does not cancel an infinity, which then spoils the other groups, as it spoils a whole square in Winograd's
- * form. So the option that forbids the one forbids the other. */
-static int64_t groups_to_merge(const Scheduler *scheduler, const ScheduledKernel *scheduled) {
-    const Kernel *kernel = &scheduled->kernel;
-    if (kernel->kind != KERNEL_CONTRACT || scheduled->schedule.method == METHOD_OFFLOAD) return 1;
-    const Term *weights = kernel_weights_load(kernel);
-    if (!term_is_constant_load(weights) || term_blocks(weights) || kernel_has_lengths(kernel)) return 1;
-    if (dtypes[kernel->window.dtype].is_float && scheduler->options->direct_convolution) return 1;
+/* Weights that several kernels read would be stored once for each. */
+static int64_t groups_to_merge(const Scheduler *scheduler, const Kernel *kernel, const Matrix *matrix) {
+    if (!matrix || matrix->user_count > 1 || matrix->users[0].count > 1) return 1;
+    if (term_blocks(kernel_weights_load(kernel)) || kernel_has_lengths(kernel)) return 1;
     int64_t room = AMX_VECTORS * scheduler->target->lanes / maximum(kernel_channels(kernel), kernel_columns(kernel));
     return largest_divisor(kernel_groups(kernel), clamp(room, 1, MOST_MERGED));
 }
@@ -56,13 +53,15 @@ static bool has_amx(const Target *target) {
 void merge_groups(Scheduler *scheduler) {
     Context *context = scheduler->context;
     if (!has_amx(scheduler->target)) return;
+    Matrix **matrices = find_matrices(scheduler);
     for (ScheduledKernel *each = scheduler->kernels; each < scheduler->kernels + scheduler->kernel_count; each++) {
-        int64_t merged = groups_to_merge(scheduler, each);
+        int64_t merged = groups_to_merge(scheduler, &each->kernel, matrices[each - scheduler->kernels]);
         Kernel kernel = each->kernel;
         if (merged == 1 || !regroup(context, &kernel.window.source, group_axis(&kernel), merged) ||
             !regroup(context, &kernel.result, group_axis(&kernel), merged))
             continue;
         kernel.window.weights = spread_weights(context, &each->kernel, merged);
+        kernel.window.merged_groups = (int)merged;
         Multiplication multiplication = choose_multiplication(scheduler->options, &kernel);
         if (multiplies_on_amx(&multiplication)) each->kernel = kernel;
     }

@@ -34,7 +34,7 @@ static bool is_allowed(const Conditions *conditions, const Kernel *kernel) {
     if (!target->level2_bytes || target->lanes == 1 || conditions->options->reproducible || conditions->panels ||
         conditions->thrift == THRIFT_LEAST || !kernel_weights(kernel) || kernel->window.dtype != DTYPE_FLOAT32)
         return false;
-    if (kernel->window.float16_sums) return false;
+    if (kernel->window.float16_sums || kernel->window.merged_groups) return false;
     if (conditions->options->step_work) return false; /* its blocks are not cut to fit a step */
     const Term *weights = kernel_weights_load(kernel);
     if (!term_is_constant_load(weights) || term_blocks(weights) || !dtypes[weights->access.buffer->dtype].is_float)

@@ -130,6 +130,19 @@ class AmxTest(NetworkTest):
             expected = self.run_on_amx(model, "--features=-amx-tile")
             np.testing.assert_array_equal(self.run_on_amx(model, "--threads=2"), expected)
 
+    def test_an_infinity_stays_in_its_group(self):
+        for channels, groups in (64, 16), (32, 2), (18, 3):
+            net = Network((1, channels, 12, 12))
+            x = net.call(f"nn.conv2d(nn.max_pool2d(%x, pool_size=[1, 1]), {net.weight(channels, channels // groups, 3, 3)}, groups={groups})")
+            net.call(f"nn.max_pool2d({x}, pool_size=[1, 1])")
+            model, sample = [*self.save(net), "--precision=bf16"], net.sample()
+            self.assertEqual(self.products(model), [True])
+            self.assertIn(f"column < {min(channels, 32)}:", self.read("plan.txt"))
+            sample[0, 1, 3, 3], sample[0, -1, 8, 9] = np.inf, np.nan
+            np.save(self.folder / "x.npy", sample)
+            expected = self.reference("net.ir", {"x": sample, **net.weights})
+            np.testing.assert_allclose(self.run_on_amx(model), expected, atol=0.05)
+
     def test_a_budget_changes_no_bits(self):
         model = [*self.save(convolutions()), "--precision=bf16"]
         ram = self.report(model, "--cpu=sapphirerapids")["ram_bytes"]
