@@ -168,7 +168,7 @@ static bool choose_codegen(Context *context, const Options *options, CodegenOpti
         .max_flash = options->max_flash,
     };
     if (!codegen->target) return false;
-    if (codegen->offload && codegen->target->bare_metal)
+    if (codegen->offload && (codegen->target->bare_metal || codegen->target->system == SYSTEM_WASM))
         return diagnose_error(context, NOWHERE, "--offload needs an operating system, and %s has none",
                               codegen->target->description);
     if (codegen->offload && codegen->target->fallback)

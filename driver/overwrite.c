@@ -31,10 +31,17 @@ static bool contains(Bytes contents, const char *text) {
     return memmem(contents.data, contents.size, text, strlen(text)) != NULL;
 }
 
+static bool has_at(Bytes contents, size_t offset, const char *pair) {
+    return contents.size >= offset + 2 && memcmp(contents.data + offset, pair, 2) == 0;
+}
+
+/* A program or a shared library starts alike, so the second test is for what only an object has: its type in ELF and
+ * Mach-O, no header for the loader in COFF, and a section for the linker in WebAssembly. */
 static bool is_object(Bytes contents) {
-    enum { TYPE_OFFSET = 16, RELOCATABLE = 1 }; /* a program or a shared library has another type */
-    return bytes_start_with(contents, "\177ELF") && contents.size > TYPE_OFFSET &&
-           contents.data[TYPE_OFFSET] == RELOCATABLE;
+    if (bytes_start_with(contents, "\177ELF")) return has_at(contents, 16, "\1\0");
+    if (bytes_start_with(contents, "\xcf\xfa\xed\xfe")) return has_at(contents, 12, "\1\0");
+    if (has_at(contents, 0, "\x64\x86") || has_at(contents, 0, "\x64\xaa")) return has_at(contents, 16, "\0\0");
+    return has_at(contents, 0, "\0a") && has_at(contents, 2, "sm") && contains(contents, "\7linking");
 }
 
 static bool is_tensor_file(Bytes contents) {

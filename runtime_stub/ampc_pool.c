@@ -4,11 +4,90 @@
  * not scheduled delays nobody. Whoever waits spins briefly, since the next step is usually near, and then sleeps. */
 #include "ampc_pool.h"
 
-#include <pthread.h>
-#include <stdalign.h>
-#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
+
+/* What the pool needs of its system. Windows has no POSIX threads, and Microsoft's compiler has no C11 atomics unless
+ * it is asked. Each operation on an Atomic is sequentially consistent. */
+#ifdef _WIN32
+#include <malloc.h>
+#include <windows.h>
+
+typedef volatile LONG Atomic;
+typedef struct {
+    SRWLOCK mutex;
+    CONDITION_VARIABLE changed;
+    HANDLE handle;
+} Thread;
+
+#define THREAD_RESULT DWORD WINAPI
+#define LOAD(word) InterlockedCompareExchange(word, 0, 0)
+#define GLANCE(word) (*(word)) /* in no particular order, but without taking the line from another core's cache */
+#define EXCHANGE(word, value) InterlockedExchange(word, value)
+#define ADD(word, value) InterlockedExchangeAdd(word, value)
+#define REPLACE(word, old, value) (InterlockedCompareExchange(word, value, old) == (old))
+#define RELAX() YieldProcessor()
+#define LOCK(thread) AcquireSRWLockExclusive(&(thread)->mutex)
+#define UNLOCK(thread) ReleaseSRWLockExclusive(&(thread)->mutex)
+#define WAIT(thread) SleepConditionVariableSRW(&(thread)->changed, &(thread)->mutex, INFINITE, 0)
+#define WAKE(thread) WakeAllConditionVariable(&(thread)->changed)
+#define ALLOCATE(alignment, bytes) _aligned_malloc(bytes, alignment)
+#define RELEASE(memory) _aligned_free(memory)
+
+static bool thread_start(Thread *thread, LPTHREAD_START_ROUTINE function, void *argument) {
+    InitializeSRWLock(&thread->mutex);
+    InitializeConditionVariable(&thread->changed);
+    thread->handle = CreateThread(NULL, 0, function, argument, 0, NULL);
+    return thread->handle != NULL;
+}
+
+static void thread_join(Thread *thread) {
+    WaitForSingleObject(thread->handle, INFINITE);
+    CloseHandle(thread->handle);
+}
+#else
+#include <pthread.h>
+#include <stdatomic.h>
+
+typedef atomic_int Atomic;
+typedef struct {
+    pthread_mutex_t mutex;
+    pthread_cond_t changed;
+    pthread_t handle;
+} Thread;
+
+#define THREAD_RESULT void *
+#define LOAD(word) atomic_load(word)
+#define GLANCE(word) atomic_load_explicit(word, memory_order_relaxed)
+#define EXCHANGE(word, value) atomic_exchange(word, value)
+#define ADD(word, value) atomic_fetch_add(word, value)
+#define REPLACE(word, old, value) atomic_compare_exchange_strong(word, &(int){old}, value)
+#if defined(__x86_64__) || defined(__i386__)
+#define RELAX() __builtin_ia32_pause()
+#elif defined(__aarch64__)
+#define RELAX() __asm__ volatile("isb")
+#else
+#define RELAX() (void)0
+#endif
+#define LOCK(thread) pthread_mutex_lock(&(thread)->mutex)
+#define UNLOCK(thread) pthread_mutex_unlock(&(thread)->mutex)
+#define WAIT(thread) pthread_cond_wait(&(thread)->changed, &(thread)->mutex)
+#define WAKE(thread) pthread_cond_broadcast(&(thread)->changed)
+#define ALLOCATE(alignment, bytes) aligned_alloc(alignment, bytes)
+#define RELEASE(memory) free(memory)
+
+static bool thread_start(Thread *thread, void *(*function)(void *), void *argument) {
+    *thread = (Thread){.mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    return pthread_create(&thread->handle, NULL, function, argument) == 0;
+}
+
+static void thread_join(Thread *thread) {
+    pthread_join(thread->handle, NULL);
+    pthread_cond_destroy(&thread->changed);
+    pthread_mutex_destroy(&thread->mutex);
+}
+#endif
 
 enum { SPINS = 1 << 14, CACHE_LINE = 128 };
 
@@ -16,50 +95,42 @@ enum { SPINS = 1 << 14, CACHE_LINE = 128 };
 typedef enum { IDLE = 1, OFFERED = 2, WORKING = 4, STOPPED = 8 } State;
 
 typedef struct {
-    alignas(CACHE_LINE) atomic_int state;
-    atomic_int sleepers;
+    _Alignas(CACHE_LINE) Atomic state;
+    Atomic sleepers;
     int number;
     const AmpcPool *pool;
-    pthread_mutex_t mutex;
-    pthread_cond_t changed;
-    pthread_t thread;
+    Thread thread;
 } Worker;
 
 struct AmpcPool {
     void (*task)(void *argument, int index);
     void *argument;
     int count, worker_count;
-    atomic_bool busy;
+    Atomic busy;
     Worker workers[];
 };
 
-static void relax(void) {
-#if defined(__x86_64__) || defined(__i386__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("isb");
-#endif
-}
-
 static State await_state(Worker *worker, int wanted) {
     int state;
-    for (int spin = 0; spin < SPINS; spin++, relax())
-        if ((state = worker->state) & wanted) return (State)state;
-    pthread_mutex_lock(&worker->mutex);
-    worker->sleepers++;
-    while (!((state = worker->state) & wanted)) pthread_cond_wait(&worker->changed, &worker->mutex);
-    worker->sleepers--;
-    pthread_mutex_unlock(&worker->mutex);
+    for (int spin = 0; spin < SPINS; spin++) {
+        if (GLANCE(&worker->state) & wanted && (state = LOAD(&worker->state)) & wanted) return (State)state;
+        RELAX();
+    }
+    LOCK(&worker->thread);
+    ADD(&worker->sleepers, 1);
+    while (!((state = LOAD(&worker->state)) & wanted)) WAIT(&worker->thread);
+    ADD(&worker->sleepers, -1);
+    UNLOCK(&worker->thread);
     return (State)state;
 }
 
-/* These atomics are sequentially consistent: either this sees the sleeper, or the sleeper sees the new state. */
+/* Either this sees the sleeper, or the sleeper sees the new state. */
 static void announce_state(Worker *worker, State state) {
-    worker->state = state;
-    if (!worker->sleepers) return;
-    pthread_mutex_lock(&worker->mutex);
-    pthread_cond_broadcast(&worker->changed);
-    pthread_mutex_unlock(&worker->mutex);
+    EXCHANGE(&worker->state, state);
+    if (!LOAD(&worker->sleepers)) return;
+    LOCK(&worker->thread);
+    WAKE(&worker->thread);
+    UNLOCK(&worker->thread);
 }
 
 static void run_share(const AmpcPool *pool, int number) {
@@ -68,20 +139,19 @@ static void run_share(const AmpcPool *pool, int number) {
 
 /* Runs the worker's share on this thread, unless another took it first. */
 static void take_offer(Worker *worker) {
-    int offered = OFFERED;
-    if (!atomic_compare_exchange_strong(&worker->state, &offered, WORKING)) return;
+    if (!REPLACE(&worker->state, OFFERED, WORKING)) return;
     run_share(worker->pool, worker->number);
     announce_state(worker, IDLE);
 }
 
-static void *work(void *worker) {
+static THREAD_RESULT work(void *worker) {
     while (await_state(worker, OFFERED | STOPPED) == OFFERED) take_offer(worker);
-    return NULL;
+    return 0;
 }
 
 void ampc_pool_for(void *opaque_pool, void (*task)(void *argument, int index), void *argument, int count) {
     AmpcPool *pool = opaque_pool;
-    if (count <= 1 || !pool || atomic_exchange(&pool->busy, true)) {
+    if (count <= 1 || !pool || EXCHANGE(&pool->busy, true)) {
         for (int index = 0; index < count; index++) task(argument, index);
         return;
     }
@@ -93,22 +163,18 @@ void ampc_pool_for(void *opaque_pool, void (*task)(void *argument, int index), v
     run_share(pool, 0);
     for (int i = 0; i < helpers; i++) take_offer(&pool->workers[i]);
     for (int i = 0; i < helpers; i++) await_state(&pool->workers[i], IDLE);
-    pool->busy = false;
+    EXCHANGE(&pool->busy, false);
 }
 
 AmpcPool *ampc_pool_create(int threads) {
     int worker_count = threads > 1 ? threads - 1 : 0;
-    AmpcPool *pool = aligned_alloc(CACHE_LINE, sizeof *pool + (size_t)worker_count * sizeof(Worker));
+    AmpcPool *pool = ALLOCATE(CACHE_LINE, sizeof *pool + (size_t)worker_count * sizeof(Worker));
     if (!pool) return NULL;
-    *pool = (AmpcPool){.worker_count = 0};
+    memset(pool, 0, sizeof *pool);
     for (; pool->worker_count < worker_count; pool->worker_count++) {
         Worker *worker = &pool->workers[pool->worker_count];
-        *worker = (Worker){.state = IDLE,
-                           .number = pool->worker_count + 1,
-                           .pool = pool,
-                           .mutex = PTHREAD_MUTEX_INITIALIZER,
-                           .changed = PTHREAD_COND_INITIALIZER};
-        if (pthread_create(&worker->thread, NULL, work, worker) != 0) {
+        *worker = (Worker){.state = IDLE, .number = pool->worker_count + 1, .pool = pool};
+        if (!thread_start(&worker->thread, work, worker)) {
             ampc_pool_destroy(pool);
             return NULL;
         }
@@ -120,9 +186,7 @@ void ampc_pool_destroy(AmpcPool *pool) {
     for (int i = 0; pool && i < pool->worker_count; i++) {
         Worker *worker = &pool->workers[i];
         announce_state(worker, STOPPED);
-        pthread_join(worker->thread, NULL);
-        pthread_cond_destroy(&worker->changed);
-        pthread_mutex_destroy(&worker->mutex);
+        thread_join(&worker->thread);
     }
-    free(pool);
+    RELEASE(pool);
 }

@@ -1,8 +1,8 @@
-/* ampc_pool.h - an optional pool of POSIX threads for a model compiled with --threads:
+/* ampc_pool.h - an optional pool of threads for a model compiled with --threads:
  *     AmpcPool *pool = ampc_pool_create(NET_THREADS);
  *     net_run_parallel(x, y, workspace, ampc_pool_for, pool);
  *     ampc_pool_destroy(pool);
- * Compile ampc_pool.c as C11 with the application, and link with -pthread. */
+ * Compile ampc_pool.c as C11 with the application, and link with -pthread except on Windows. */
 #ifndef AMPC_POOL_H
 #define AMPC_POOL_H
 

@@ -139,6 +139,11 @@ Value opaque(Emitter *emitter, Value x) {
     return unary_intrinsic(emitter, "llvm.arithmetic.fence", x);
 }
 
+bool is_neon32_vector(const Emitter *emitter, Value x) {
+    const Target *target = emitter->target;
+    return target->architecture == ARCHITECTURE_ARM && target->flushes_vectors && width_of(x) == 4;
+}
+
 static bool is_helium_vector(const Emitter *emitter, Value x) {
     return emitter->target->has_helium && width_of(x) > 1;
 }

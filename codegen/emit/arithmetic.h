@@ -45,6 +45,9 @@ Value call_assembly(Emitter *emitter, const char *text, const char *constraints,
  * crash it. */
 Value opaque(Emitter *emitter, Value x);
 
+/* Whether it has four lanes, on a 32-bit Arm with NEON. */
+bool is_neon32_vector(const Emitter *emitter, Value x);
+
 /* Lane i of the result is lane lanes[i] of a and b laid end to end. */
 Value shuffle(Emitter *emitter, Value a, Value b, const int *lanes, int width);
 

@@ -85,9 +85,12 @@ static Value narrow_float16_in_software(Emitter *emitter, Value x) {
     return resize(emitter, bit_or(emitter, half, sign), 16);
 }
 
+/* LLVM would convert the float16 of 32-bit NEON a lane at a time, so its instructions are asked for by name. */
 static Value widen(Emitter *emitter, Dtype dtype, Value stored) {
     if (dtype == DTYPE_BFLOAT16) return from_bits(emitter, shift_left(emitter, resize(emitter, stored, 32), 16));
     if (!emitter->target->converts_float16) return widen_float16_in_software(emitter, resize(emitter, stored, 32));
+    if (is_neon32_vector(emitter, stored))
+        return call_intrinsic(emitter, "llvm.arm.neon.vcvthf2fp", NULL, 0, &stored, 1);
     Value half = LLVMBuildBitCast(emitter->builder, stored, halves_type(emitter, width_of(stored)), "");
     Value wide = LLVMBuildFPExt(emitter->builder, half, floats_like(emitter, stored), "");
     /* If LLVM saw the widening, it could do the next operations in float16 instead. On a microcontroller that can crash
@@ -98,6 +101,7 @@ static Value widen(Emitter *emitter, Dtype dtype, Value stored) {
 static Value narrow(Emitter *emitter, Dtype dtype, Value x) {
     if (dtype == DTYPE_BFLOAT16) return resize(emitter, shift_right(emitter, round_to_bfloat16(emitter, x), 16), 16);
     if (!emitter->target->converts_float16) return narrow_float16_in_software(emitter, x);
+    if (is_neon32_vector(emitter, x)) return call_intrinsic(emitter, "llvm.arm.neon.vcvtfp2hf", NULL, 0, &x, 1);
     Value half = LLVMBuildFPTrunc(emitter->builder, x, halves_type(emitter, width_of(x)), "");
     return LLVMBuildBitCast(emitter->builder, half, integers_like(emitter, 16, x), "");
 }
@@ -190,6 +194,15 @@ static Value saturate_to_narrow(Emitter *emitter, Dtype to, Value x) {
     return resize(emitter, call_intrinsic(emitter, x86[width / 8][rounds], NULL, 0, arguments, count), bits);
 }
 
+/* The same without such an instruction: within the range of a narrow integer, one addition rounds and converts. */
+static Value round_to_narrow(Emitter *emitter, Dtype to, Value x) {
+    int bits = 8 * dtypes[to].bytes;
+    double lowest = dtypes[to].is_signed ? -ldexp(1, bits - 1) : 0;
+    Value whole = v_nearest_integer(emitter, clamp_real(emitter, x, lowest, lowest + ldexp(1, bits) - 1));
+    Value is_undefined = is_nan(emitter, x);
+    return resize(emitter, v_select(emitter, is_undefined, pattern(whole, 0), whole), bits);
+}
+
 /* Converts floats to integers: a value out of range gives the nearest end, and a NaN gives 0. LLVM's own saturating
  * conversions go lane by lane on x86, and are wrong for small unsigned types on Cortex-M7. */
 static Value saturate(Emitter *emitter, Dtype to, Value x) {
@@ -197,6 +210,7 @@ static Value saturate(Emitter *emitter, Dtype to, Value x) {
     bool has_vectors = (target->architecture == ARCHITECTURE_X86_64 || target->architecture == ARCHITECTURE_AARCH64) &&
                        !target->imitates && target->lanes > 1;
     if (has_vectors && width_of(x) == target->lanes && dtypes[to].bytes <= 2) return saturate_to_narrow(emitter, to, x);
+    if (before_rounding(x) && dtypes[to].bytes <= 2) return round_to_narrow(emitter, to, before_rounding(x));
     bool is_signed = dtypes[to].is_signed;
     int value_bits = 8 * dtypes[to].bytes - is_signed;
     int64_t highest = (int64_t)(UINT64_MAX >> (64 - value_bits));
@@ -218,7 +232,7 @@ Value v_convert(Emitter *emitter, Dtype from, Dtype to, Value value) {
     LLVMBuilderRef builder = emitter->builder;
     LLVMTypeRef type = register_type(emitter, to, width_of(value));
     if (to == DTYPE_BOOL) {
-        /* A float is tested by its bits, because Helium takes a subnormal for zero when it compares. */
+        /* A float is tested by its bits, because some vectors take a subnormal for zero when they compare. */
         if (is_real(value)) value = magnitude_bits(emitter, value);
         return LLVMBuildICmp(builder, LLVMIntNE, value, pattern(value, 0), "");
     }

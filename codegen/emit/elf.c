@@ -56,6 +56,10 @@ static bool is_loaded(const char *section) {
     return true;
 }
 
+static const char *imported_name(const char *symbol) {
+    return symbol;
+}
+
 static const char *reserve(Context *context, const Reservation *reservation) {
     const char *symbol = reservation->symbol;
     return arena_format(context,
@@ -82,4 +86,4 @@ static void suit_bare_metal(Context *context, Bytes object) {
     memset((uint8_t *)object.data + note, 0, GET(object.data, 0, Ehdr, e_shentsize));
 }
 
-const ObjectFormat elf_format = {section_name, is_loaded, reserve, grow, suit_bare_metal};
+const ObjectFormat elf_format = {section_name, NULL, is_loaded, imported_name, reserve, grow, suit_bare_metal};

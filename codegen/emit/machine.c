@@ -5,6 +5,8 @@
 #include <llvm-c/Core.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <pthread.h>
+#include <stdio.h>
+#include <string.h>
 
 /* Each back end's assembly parser is started too, because the code that we emit has inline assembly. */
 #define INITIALIZE(name)                                                                                               \
@@ -16,6 +18,8 @@ static void initialize_back_ends(void) {
     INITIALIZE(AArch64);
     INITIALIZE(ARM);
     INITIALIZE(RISCV);
+    INITIALIZE(WebAssembly);
+    LLVMInitializeRISCVDisassembler(); /* for vector_frame.c */
 }
 
 void machine_initialize(void) {
@@ -37,9 +41,33 @@ Host machine_host(Context *context) {
     return host;
 }
 
+/* Without normalizing, LLVM overlooks Arm's ABI.
+ * Both of Windows's toolchains get MinGW's kind of object. They call functions alike, and Microsoft's kind would refer
+ * to _fltused, which only the C library defines. Apple's linker warns of an object that states no version of the
+ * system. */
+static char *triple_for_llvm(const Target *target) {
+    const char *triple = target->triple, *system = strchr(triple, '-');
+    int first_word = (int)(system - triple);
+    if (target->system == SYSTEM_WINDOWS) system = "-pc-windows-gnu";
+    if (target->system == SYSTEM_APPLE && !strpbrk(system, "123456789"))
+        system = !strstr(system, "ios")        ? "-apple-macos10.13"
+                 : strstr(system, "simulator") ? "-apple-ios12-simulator"
+                                               : "-apple-ios12";
+    char whole[256];
+    (void)snprintf(whole, sizeof whole, "%.*s%s", first_word, triple, system);
+    return LLVMNormalizeTargetTriple(whole);
+}
+
+/* Most targets get position-independent code. That includes RISC-V without an operating system, where relative
+ * addresses cost no more, and can reach the RAM that 64-bit boards have at 0x80000000. */
+static LLVMRelocMode relocation_mode(const Target *target) {
+    if (target->architecture == ARCHITECTURE_THUMB) return target->is_ropi ? LLVMRelocROPI : LLVMRelocStatic;
+    return target->architecture == ARCHITECTURE_WASM ? LLVMRelocStatic : LLVMRelocPIC;
+}
+
 LLVMTargetMachineRef machine_create(const Target *target) {
     machine_initialize();
-    char *triple = LLVMNormalizeTargetTriple(target->triple); /* without this, LLVM overlooks Arm's ABI */
+    char *triple = triple_for_llvm(target);
     LLVMTargetRef back_end = NULL;
     LLVMGetTargetFromTriple(triple, &back_end, NULL);
     assert(back_end);
@@ -51,10 +79,7 @@ LLVMTargetMachineRef machine_create(const Target *target) {
     LLVMTargetMachineOptionsSetFeatures(options, target->baseline.cpu ? target->baseline.features : target->features);
     if (target->abi) LLVMTargetMachineOptionsSetABI(options, target->abi);
     LLVMTargetMachineOptionsSetCodeGenOptLevel(options, LLVMCodeGenLevelDefault);
-    /* Every target but Cortex-M gets position-independent code. That includes RISC-V without an operating system, where
-     * relative addresses cost no more, and can reach the RAM that 64-bit boards have at 0x80000000. */
-    LLVMRelocMode on_thumb = target->is_ropi ? LLVMRelocROPI : LLVMRelocStatic;
-    LLVMTargetMachineOptionsSetRelocMode(options, target->architecture == ARCHITECTURE_THUMB ? on_thumb : LLVMRelocPIC);
+    LLVMTargetMachineOptionsSetRelocMode(options, relocation_mode(target));
     LLVMTargetMachineRef machine = LLVMCreateTargetMachineWithOptions(back_end, triple, options);
     LLVMDisposeTargetMachineOptions(options);
     LLVMDisposeMessage(triple);

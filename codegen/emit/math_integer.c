@@ -48,6 +48,7 @@ Value math_multiply_high(Emitter *emitter, Value a, Value b) {
         return binary_intrinsic(emitter, "llvm.arm.mve.vqrdmulh", a, b);
     if (bits == 32 && width_of(a) == 4 && target->architecture == ARCHITECTURE_AARCH64 && target->lanes > 1)
         return binary_intrinsic(emitter, "llvm.aarch64.neon.sqrdmulh", a, b);
+    if (bits == 32 && is_neon32_vector(emitter, a)) return binary_intrinsic(emitter, "llvm.arm.neon.vqrdmulh", a, b);
     LLVMTypeRef wide = integers_like(emitter, 2 * bits, a);
     Value wide_a = LLVMBuildSExt(emitter->builder, a, wide, "");
     Value product = multiply(emitter, wide_a, LLVMBuildSExt(emitter->builder, b, wide, ""));
@@ -106,6 +107,7 @@ Value math_nearest_shift(Emitter *emitter, Value x, Value exponent) {
     }
     if (width_of(x) == 4 && target->architecture == ARCHITECTURE_AARCH64)
         return binary_intrinsic(emitter, "llvm.aarch64.neon.srshl", x, exponent);
+    if (is_neon32_vector(emitter, x)) return binary_intrinsic(emitter, "llvm.arm.neon.vrshifts", x, exponent);
     Value count = LLVMBuildNeg(emitter->builder, exponent, "");
     Value last_lost = mask(emitter, LLVMBuildLShr(emitter->builder, shift_left(emitter, x, 1), count, ""), 1);
     return add(emitter, LLVMBuildAShr(emitter->builder, x, count, ""), last_lost);

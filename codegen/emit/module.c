@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "codegen/emit/arithmetic.h"
+#include "codegen/emit/conventions.h"
 #include "codegen/emit/machine.h"
 #include "codegen/emit/stamp.h"
 
@@ -43,7 +44,8 @@ static void describe_target(Emitter *emitter) {
     LLVMDisposeTargetData(layout);
 
     if (emitter->target->guards_branches) guard_branches(emitter);
-    if (emitter->target->architecture == ARCHITECTURE_THUMB) {
+    conventions_for_module(emitter);
+    if (emitter->target->architecture == ARCHITECTURE_THUMB || emitter->target->architecture == ARCHITECTURE_ARM) {
         /* Tag_ABI_VFP_args: no float is passed, so the object suits both the hard and the softfp convention. */
         static const char either_convention[] = ".eabi_attribute 28, 3";
         LLVMAppendModuleInlineAsm(module, either_convention, strlen(either_convention));
@@ -58,7 +60,8 @@ static void describe_target(Emitter *emitter) {
 
 Emitter *module_create(Context *context, const CodegenOptions *options) {
     Emitter *emitter = NEW(context, Emitter);
-    *emitter = (Emitter){.context = context, .target = options->target, .options = options, .format = &elf_format};
+    *emitter = (Emitter){.context = context, .target = options->target, .options = options};
+    emitter->format = object_format_of(options->target->system);
     emitter->machine = machine_create(options->target);
     emitter->llvm = LLVMContextCreate();
     emitter->module = LLVMModuleCreateWithNameInContext(options->prefix, emitter->llvm);
@@ -86,16 +89,20 @@ static void add_attributes(Emitter *emitter, Value function, bool runs_anywhere)
     /* LLVM would split a vpdpwssd in two, to shorten a chain of sums. Tiles have enough other chains to wait on. */
     if (target->architecture == ARCHITECTURE_X86_64)
         features = arena_format(emitter->context, "%s%s+fast-dpwssd", features, *features ? "," : "");
+    /* The scheduler that LLVM otherwise uses for Cortex-A keeps far more values alive than there are registers. */
+    if (target->architecture == ARCHITECTURE_ARM)
+        features = arena_format(emitter->context, "%s,+use-misched", features);
     LLVMAddTargetDependentFunctionAttr(function, "target-features", features);
     if (target->guards_branches && target->architecture != ARCHITECTURE_X86_64) {
         LLVMAddTargetDependentFunctionAttr(function, "branch-target-enforcement", "");
         LLVMAddTargetDependentFunctionAttr(function, "sign-return-address", "non-leaf");
     }
-    /* Helium flushes subnormals to zero, so LLVM must not turn a test of a float's bits into a comparison with zero. */
-    if (target->has_helium) LLVMAddTargetDependentFunctionAttr(function, "denormal-fp-math-f32", "dynamic");
+    /* Where subnormals are flushed, LLVM must not turn a test of a float's bits into a comparison with zero. */
+    if (target->flushes_vectors) LLVMAddTargetDependentFunctionAttr(function, "denormal-fp-math-f32", "dynamic");
     /* For Intel's CPUs LLVM would otherwise split each 512-bit vector into two halves. */
     if (target->architecture == ARCHITECTURE_X86_64)
         LLVMAddTargetDependentFunctionAttr(function, "prefer-vector-width", "512");
+    conventions_for_function(emitter, function);
 }
 
 static const char *prefixed(Emitter *emitter, const char *name) {

@@ -73,7 +73,8 @@ ObjectContents object_read(Context *context, Bytes object) {
     for (; !LLVMObjectFileIsSectionIteratorAtEnd(reader->binary, reader->section);
          LLVMMoveToNextSection(reader->section)) {
         ObjectSection section = {copy_name(context, LLVMGetSectionName(reader->section)),
-                                 (int64_t)LLVMGetSectionSize(reader->section)};
+                                 (int64_t)LLVMGetSectionSize(reader->section),
+                                 (const uint8_t *)LLVMGetSectionContents(reader->section)};
         APPEND(context, contents.sections, contents.section_count, section);
         read_imports(context, reader, &contents);
     }

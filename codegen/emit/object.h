@@ -7,6 +7,7 @@
 typedef struct {
     const char *name;
     int64_t bytes;
+    const uint8_t *data; /* within the object */
 } ObjectSection;
 
 typedef struct {
@@ -21,6 +22,8 @@ typedef struct {
     int section_count, symbol_count, import_count;
 } ObjectContents;
 
+/* LLVM's C interface does not give a name's length, and outside ELF not every name ends in a zero. So the name of a
+ * section or of a defined symbol may run on there, and a zero must follow the object. */
 ObjectContents object_read(Context *context, Bytes object);
 
 /* The position of a section that exists. */

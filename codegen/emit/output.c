@@ -49,7 +49,7 @@ static bool emit(Emitter *emitter, LLVMModuleRef module, LLVMCodeGenFileType typ
     if (LLVMTargetMachineEmitToMemoryBuffer(emitter->machine, module, type, &message, &buffer))
         return refuse(emitter, machine_take_message(emitter->context, message));
     output->size = LLVMGetBufferSize(buffer);
-    output->data = arena_copy(emitter->context, LLVMGetBufferStart(buffer), output->size);
+    output->data = (const uint8_t *)arena_string(emitter->context, LLVMGetBufferStart(buffer), output->size);
     LLVMDisposeMemoryBuffer(buffer);
     return !listener->error[0] || refuse(emitter, listener->error);
 }
@@ -64,7 +64,7 @@ static bool write_text(Emitter *emitter, Listener *listener, Bytes *text) {
 }
 
 static int64_t loaded_bytes(const Emitter *emitter, const ObjectContents *contents) {
-    int64_t bytes = 0;
+    int64_t bytes = -weights_reserved_bytes(emitter);
     for (int i = 0; i < contents->section_count; i++)
         if (emitter->format->is_loaded(contents->sections[i].name)) bytes += contents->sections[i].bytes;
     return bytes;
@@ -74,6 +74,7 @@ bool module_finish(Emitter *emitter, Compiled *compiled) {
     int64_t other_bytes =
         compiled->workspace_bytes + compiled->io_bytes + (emitter->weights ? 0 : compiled->weight_bytes);
     if (!weights_check_size(emitter, other_bytes) || !verify(emitter)) return false;
+    if (!weights_choose_section(emitter)) return false;
     machine_run_passes(emitter->machine, emitter->module, passes);
     Listener *listener = NEW(emitter->context, Listener);
     listener->graph = call_graph_create(emitter);

@@ -40,10 +40,11 @@ Value v_iota(Emitter *emitter, Value first, int64_t stride, int width) {
 
 /* The minimum or maximum of floats, which is NaN if either of them is. The select below picks `x` whenever the
  * comparison fails, so a NaN in `x` comes through, and x86 does exactly that in one minps or maxps. Only `other` needs
- * a test for NaN, and a constant needs none. AArch64 has one instruction for all of this, but it takes -0 to be less
+ * a test for NaN, and a constant needs none. NEON has one instruction for all of this, but it takes -0 to be less
  * than +0, so its bits would differ under --reproducible. */
 static Value real_extreme(Emitter *emitter, bool largest, Value x, Value other) {
-    if (emitter->target->architecture == ARCHITECTURE_AARCH64 && !emitter->options->reproducible)
+    bool has_neon = emitter->target->architecture == ARCHITECTURE_AARCH64 || is_neon32_vector(emitter, x);
+    if (has_neon && !emitter->options->reproducible)
         return binary_intrinsic(emitter, largest ? "llvm.maximum" : "llvm.minimum", x, other);
     if (LLVMIsConstant(x) && !LLVMIsConstant(other)) return real_extreme(emitter, largest, other, x);
     Value extreme = v_select(emitter, largest ? less(emitter, x, other) : less(emitter, other, x), other, x);
@@ -134,7 +135,12 @@ Value v_binary(Emitter *emitter, ScalarOp op, Dtype dtype, Value a, Value b) {
 
 Value v_multiply_add(Emitter *emitter, Value a, Value b, Value c) {
     if (!is_real(a) || !emitter->target->fused_multiply_add) return add(emitter, c, multiply(emitter, a, b));
-    return call_intrinsic(emitter, "llvm.fmuladd", (LLVMTypeRef[]){LLVMTypeOf(a)}, 1, (Value[]){a, b, c}, 3);
+    bool is_relaxed = emitter->target->architecture == ARCHITECTURE_WASM && width_of(a) == 4;
+    /* Left to choose, LLVM would not fuse on 32-bit NEON. */
+    const char *name = is_relaxed                     ? "llvm.wasm.relaxed.madd"
+                       : is_neon32_vector(emitter, a) ? "llvm.fma"
+                                                      : "llvm.fmuladd";
+    return call_intrinsic(emitter, name, (LLVMTypeRef[]){LLVMTypeOf(a)}, 1, (Value[]){a, b, c}, 3);
 }
 
 Value v_fold_lanes(Emitter *emitter, ScalarOp op, Dtype dtype, Value vector) {

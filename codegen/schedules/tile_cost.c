@@ -66,6 +66,7 @@ bool hides_integer_sums(const Target *target, Dtype sum) {
 /* LLVM would add up the products of several steps before it adds them to their sum, and run out of registers. */
 int64_t most_unrolled_steps(const InnerLoop *loop) {
     if (multiplication_walks(&loop->multiplication)) return LONGEST_WALK;
+    if (loop->target->architecture == ARCHITECTURE_ARM) return 1; /* there it would do all the steps' loads first */
     if (loop->multiplication.split) return 2;
     return loop->multiplication.storage.bits || (adds_apart(instruction_of(&loop->multiplication)) &&
                                                  !hides_integer_sums(loop->target, loop->kernel->window.dtype))

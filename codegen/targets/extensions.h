@@ -10,6 +10,7 @@
 /* Inline assembly, in LLVM's syntax, whose result is a word of flags. Operand 1 points to four words of scratch. */
 typedef struct {
     const char *code, *constraints;
+    unsigned systems; /* a bit for each that answers it, or 0 if all do */
 } CpuQuery;
 
 /* It holds if the query's result has any bit of the mask. */
@@ -25,6 +26,9 @@ void extensions_choose(Context *context, Target *target, const char *baseline_cp
 
 /* `name` is LLVM's, and has a row. */
 bool extension_is_chosen(const Target *target, const char *name);
+
+/* Those of the target's extensions that its system cannot be asked for. The object takes them for granted. */
+uint64_t extensions_unasked(const Target *target);
 
 /* What a CPU must answer to run the target's code. Stop at the first that fails: a later query may trap without it. */
 CpuCondition *extension_conditions(Context *context, const Target *target, int *count);

@@ -1,5 +1,6 @@
 sources += files(
   'extensions.c',
+  'feature_names.c',
   'multiply_add.c',
   'target.c',
   'target_names.c',

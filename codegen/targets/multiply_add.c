@@ -5,7 +5,9 @@ enum {
     X86 = 1 << ARCHITECTURE_X86_64,
     AARCH64 = 1 << ARCHITECTURE_AARCH64,
     THUMB = 1 << ARCHITECTURE_THUMB,
-    RISCV = 1 << ARCHITECTURE_RISCV
+    RISCV = 1 << ARCHITECTURE_RISCV,
+    ARM = 1 << ARCHITECTURE_ARM,
+    WASM = 1 << ARCHITECTURE_WASM
 };
 
 #define PLAIN(sum) FAMILY_COLUMNS, DTYPE_NONE, DTYPE_NONE, DTYPE_##sum, 1
@@ -19,7 +21,7 @@ enum {
  * x86's vpmaddubsw, which saturates. */
 // clang-format off
 const MultiplyAdd multiply_adds[] = {
-    {"multiply-add", PLAIN(FLOAT32), 1, X86 | AARCH64 | THUMB | RISCV},
+    {"multiply-add", PLAIN(FLOAT32), 1, X86 | AARCH64 | THUMB | RISCV | ARM | WASM},
     {"vdpbf16ps", DOT(COLUMNS, BFLOAT16, BFLOAT16, FLOAT32, 2), 1, X86, "avx512bf16", 16,
      "llvm.x86.avx512bf16.dpbf16ps.512", "swx", .rounds_bfloat16 = true},
     {"tdpbf16ps", AMX(BFLOAT16, BFLOAT16, FLOAT32, 2, "amx-bf16"), .rounds_bfloat16 = true},
@@ -40,7 +42,7 @@ const MultiplyAdd multiply_adds[] = {
     {"tdpbsud", AMX(INT8, UINT8, INT32, 4, "amx-int8")},
     {"tdpbuud", AMX(UINT8, UINT8, INT32, 4, "amx-int8")},
 
-    {"multiply-add", PLAIN(INT32), 1, AARCH64 | THUMB},
+    {"multiply-add", PLAIN(INT32), 1, AARCH64 | THUMB | ARM},
     {"sdot", DOT(COLUMNS, INT8, INT8, INT32, 4), 1, AARCH64, "dotprod", 4, "llvm.aarch64.neon.sdot.v4i32.v16i8", "swx"},
     {"smmla", DOT(MATRIX, INT8, INT8, INT32, 8), 1, AARCH64, "i8mm", 4, "llvm.aarch64.neon.smmla.v4i32.v16i8", "sxw"},
     {"muls", DOT(BYTES, UINT8, INT8, INT32, 1), 0.75, THUMB, .intrinsic = "", .is_thumb1 = true},
@@ -51,6 +53,9 @@ const MultiplyAdd multiply_adds[] = {
     {"vmladava", DOT(DEPTH, INT16, INT16, INT32, 8), 4, THUMB, "mve", 4, "llvm.arm.mve.vmldava.v8i16", "000sxw"},
 
     {"multiply-add", PLAIN(INT32), 2, RISCV},
+
+    {"multiply-add", PLAIN(INT32), 3, WASM},
+    {"i32x4.dot_i16x8_s", DOT(COLUMNS, INT16, INT16, INT32, 2), 2, WASM, "simd128", 4, "llvm.wasm.dot", "xw"},
 };
 // clang-format on
 

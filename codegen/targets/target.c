@@ -6,6 +6,7 @@
 
 #include "codegen/emit/machine.h"
 #include "codegen/targets/extensions.h"
+#include "codegen/targets/feature_names.h"
 #include "codegen/targets/multiply_add.h"
 #include "codegen/targets/target_names.h"
 
@@ -41,17 +42,22 @@ static char *split(char *text, char separator) {
 static bool refuse_name(Context *context, const char *kind, const char *name, const char *best) {
     if (best) return diagnose_error(context, NOWHERE, "unknown %s '%s'; did you mean '%s'?", kind, name, best);
     diagnose_error(context, NOWHERE, "unknown %s '%s'", kind, name);
-    return diagnose_note(context, NOWHERE, "ampc builds for x86-64, AArch64, Cortex-M and RISC-V; see docs/targets.md");
+    return diagnose_note(context, NOWHERE, "ampc builds for x86-64, Arm, RISC-V and WebAssembly; see docs/targets.md");
 }
 
-static bool is_hosted(const char *system) {
-    return strstr(system, "linux") || strstr(system, "bsd");
+static bool is_arm32(const Choice *choice) {
+    return choice->set->architecture == ARCHITECTURE_THUMB || choice->set->architecture == ARCHITECTURE_ARM;
 }
 
-static bool is_bare(const char *system) {
-    const char *last = strrchr(system, '-') ? strrchr(system, '-') + 1 : system;
-    return !is_hosted(system) &&
-           (!strcmp(last, "none") || !strcmp(last, "elf") || !strcmp(last, "eabi") || !strcmp(last, "eabihf"));
+/* 32-bit Arm's triples must name the EABI, or LLVM would call functions by an older convention. */
+static bool choose_system(Choice *choice, const char *text) {
+    choice->system = text;
+    Target *target = choice->target;
+    if (!system_named(text, choice->set->architecture, &target->system)) return false;
+    target->bare_metal = target->system == SYSTEM_NONE;
+    if (target->bare_metal) return true;
+    if (choice->set->architecture == ARCHITECTURE_RISCV) return choice->set->pointer_bytes == 8;
+    return !is_arm32(choice) || strstr(text, "eabi");
 }
 
 static bool choose_triple(Choice *choice, const char *triple) {
@@ -63,26 +69,30 @@ static bool choose_triple(Choice *choice, const char *triple) {
         return refuse_name(context, "target", triple,
                            suggestion.best ? arena_format(context, "%s%s", suggestion.best, triple + strlen(first))
                                            : NULL);
-    choice->system = *system ? system : choice->set->system;
-    if (is_bare(choice->system) || (is_hosted(choice->system) && choice->set->pointer_bytes == 8)) return true;
+    Choice as_cortex_a = *choice;
+    as_cortex_a.set = instruction_set_named("armv7a", NULL);
+    if (!choice->set->baseline && *system && choose_system(&as_cortex_a, system) && !choice->target->bare_metal)
+        choice->set = as_cortex_a.set; /* which is what "arm" means where there is an operating system */
+    if (choose_system(choice, *system ? system : choice->set->system)) return true;
     diagnose_error(context, NOWHERE, "unsupported target '%s'", triple);
-    return diagnose_note(context, NOWHERE, "ampc writes ELF objects for 64-bit Linux and for bare metal, such as %s-%s",
+    return diagnose_note(context, NOWHERE, "docs/targets.md lists the systems of each architecture, such as %s-%s",
                          choice->set->name, choice->set->system);
 }
 
-/* The CPU's instruction set replaces the one in the triple. Users often give their C compiler's triple, and one GCC
- * serves every Cortex-M, as another serves both widths of RISC-V. */
+/* The CPU's instruction set replaces the one in the triple. */
 static bool adopt_cpu(Choice *choice, const Cpu *cpu) {
     const InstructionSet *set = instruction_set_named(cpu->instruction_set, NULL), *asked = choice->set;
-    if (asked && (asked->architecture != set->architecture || (set->architecture == ARCHITECTURE_THUMB && asked > set)))
+    if (asked && !instruction_set_admits(asked, set))
         return diagnose_error(choice->context, NOWHERE, "CPU '%s' belongs to %s, not to target %s-%s", cpu->name,
                               set->name, asked->name, choice->system);
     choice->set = set;
     choice->cpu = cpu;
     choice->target->cpu = cpu->name;
-    if (!choice->system) choice->system = set->system;
-    if (set->architecture == ARCHITECTURE_RISCV && is_hosted(choice->system))
+    if (!choice->system) choose_system(choice, set->system);
+    if (set->architecture == ARCHITECTURE_RISCV && !choice->target->bare_metal)
         text_format(&choice->features, ",+m,+a,+f,+d,+c"); /* what every distribution assumes */
+    if (set->architecture == ARCHITECTURE_ARM && !strstr(set->name, "v7"))
+        text_format(&choice->features, ",+strict-align");
     return true;
 }
 
@@ -91,45 +101,50 @@ static bool adopt_cpu(Choice *choice, const Cpu *cpu) {
 static bool choose_host(Choice *choice) {
     Host host = machine_host(choice->context);
     if (!choice->set && !choose_triple(choice, host.triple)) return false;
-    Choice native = {.context = choice->context};
+    Choice native = {.context = choice->context, .target = &(Target){0}};
     if (!choose_triple(&native, host.triple)) return false;
-    const Cpu *cpu = cpu_named(host.cpu, NULL);
-    if (!cpu || strcmp(cpu->instruction_set, native.set->name) != 0) cpu = cpu_named(native.set->baseline, NULL);
+    const Cpu *cpu = cpu_named(choice->context, host.cpu, native.set, NULL).cpu;
+    if (!cpu || strcmp(cpu->instruction_set, native.set->name) != 0)
+        cpu = cpu_named(choice->context, native.set->baseline, native.set, NULL).cpu;
     if (!adopt_cpu(choice, cpu)) return false;
     choice->target->cpu = host.cpu;
     if (*host.features) text_format(&choice->features, ",%s", host.features);
     return true;
 }
 
-/* Rewrites GCC's -march=rv32imafc_zba as rv32+i+m+a+f+c+zba. */
-static char *spell_out_extensions(Context *context, const char *name) {
-    Text text = {.context = context};
-    text_append(&text, name, 4);
-    const char *at = name + 4;
-    for (; *at && *at != '_' && *at != '+' && *at != 'z'; at++) text_format(&text, "+%c", *at);
-    if (*at == 'z') text_append(&text, "+", 1);
-    for (; *at; at++) text_append(&text, *at == '_' ? "+" : at, 1);
-    return text.data;
+/* The FPU of a 32-bit Arm is optional. So where only an architecture is named, and no core, it has one only if the
+ * float ABI or the system says so. */
+static bool assumes_no_fpu(const Choice *choice, const TargetRequest *request, const char *name) {
+    bool names_core = request->cpu && strncmp(name, "armv", strlen("armv")) != 0;
+    return is_arm32(choice) && !names_core && !request->float_abi && !strstr(choice->system, "eabihf") &&
+           !strstr(choice->system, "android");
+}
+
+/* Whether a list of RISC-V's extensions lacks the doubles that Linux needs. */
+static bool is_too_small_for_linux(const char *suffixes) {
+    return (word_in(suffixes, "i") || word_in(suffixes, "e")) && !word_in(suffixes, "d") && !word_in(suffixes, "v");
 }
 
 /* Takes GCC's suffixes too, as in cortex-m55+nomve. */
-static bool choose_cpu(Choice *choice, const char *words) {
+static bool choose_cpu(Choice *choice, const TargetRequest *request, const char *words) {
     Context *context = choice->context;
     char *name = lowercase(context, words);
-    if (!strncmp(name, "rv32", 4) || !strncmp(name, "rv64", 4)) name = spell_out_extensions(context, name);
-    char *suffixes = split(name, '+');
-    for (char *at = suffixes; (at = strchr(at, '+'));) *at = ',';
+    if (!strncmp(name, "rv32", 4) || !strncmp(name, "rv64", 4)) name = riscv_spell_out(context, name);
+    const char *suffixes = split(name, '+');
+    if (!strcmp(name, "native"))
+        return choose_host(choice) && features_append(&choice->features, choice->set->architecture, suffixes);
 
-    if (!strcmp(name, "native")) {
-        if (!choose_host(choice)) return false;
-    } else {
-        bool means_baseline =
-            !strcmp(name, "generic") && choice->set && choice->set->architecture != ARCHITECTURE_THUMB;
-        Suggestion suggestion = {.wrong = name};
-        const Cpu *cpu = cpu_named(means_baseline ? choice->set->baseline : name, &suggestion);
-        if (!cpu) return refuse_name(context, "CPU", name, suggestion.best);
-        if (!adopt_cpu(choice, cpu)) return false;
-    }
+    bool means_baseline = !strcmp(name, "generic") && choice->set && choice->set->architecture != ARCHITECTURE_THUMB;
+    Suggestion suggestion = {.wrong = name};
+    NamedCpu named = cpu_named(context, means_baseline ? choice->set->baseline : name, choice->set, &suggestion);
+    if (!named.cpu) return refuse_name(context, "CPU", name, suggestion.best);
+    char *all = arena_format(context, "%s+%s", named.suffixes, suffixes);
+    for (char *at = all; (at = strchr(at, '+'));) *at = ' ';
+    if (!choice->system && !strcmp(named.cpu->instruction_set, "riscv64") && is_too_small_for_linux(all))
+        choose_triple(choice, "riscv64-unknown-elf");
+    if (!adopt_cpu(choice, named.cpu)) return false;
+    features_append(&choice->features, choice->set->architecture, named.suffixes);
+    if (assumes_no_fpu(choice, request, name)) text_format(&choice->features, ",-fpregs");
     return features_append(&choice->features, choice->set->architecture, suffixes);
 }
 
@@ -140,11 +155,9 @@ static bool choose_machine(Choice *choice, const TargetRequest *request) {
     if (!cpu)
         return diagnose_error(choice->context, NOWHERE, "target '%s' needs a --cpu, such as cortex-m4",
                               request->triple);
-    if (!choose_cpu(choice, cpu)) return false;
-    /* A Cortex-M's FPU is optional, so the baseline has one only if something says so. */
-    if (choice->set->architecture == ARCHITECTURE_THUMB && !request->cpu && !request->float_abi &&
-        !strstr(choice->system, "eabihf"))
-        text_format(&choice->features, ",-fpregs");
+    bool is_mac = choice->target->system == SYSTEM_APPLE && !strstr(choice->system, "ios");
+    if (!request->cpu && is_mac && choice->set->architecture == ARCHITECTURE_AARCH64) cpu = "apple-m1";
+    if (!choose_cpu(choice, request, cpu)) return false;
     return !request->features ||
            features_append(&choice->features, choice->set->architecture, lowercase(choice->context, request->features));
 }
@@ -153,18 +166,17 @@ static bool choose_float_abi(Choice *choice, const char *name) {
     static const char *const names[] = {[FLOAT_HARD] = "hard", [FLOAT_SOFTFP] = "softfp", [FLOAT_SOFT] = "soft"};
     Architecture architecture = choice->set->architecture;
     if (!name) {
-        if (strstr(choice->system, "eabihf")) choice->float_abi = FLOAT_HARD;
+        if (choice->triple_given && strstr(choice->system, "eabihf")) choice->float_abi = FLOAT_HARD;
         return true;
     }
     for (FloatAbi abi = FLOAT_HARD; abi <= FLOAT_SOFT; abi++)
         if (!strcmp(name, names[abi])) choice->float_abi = abi;
     if (!choice->float_abi)
         return diagnose_error(choice->context, NOWHERE, "unknown float ABI '%s'; want hard, softfp or soft", name);
-    if (choice->float_abi != FLOAT_HARD && architecture != ARCHITECTURE_THUMB && architecture != ARCHITECTURE_RISCV)
+    if (choice->float_abi != FLOAT_HARD && !is_arm32(choice) && architecture != ARCHITECTURE_RISCV)
         return diagnose_error(choice->context, NOWHERE, "%s has only the hard float ABI, not '%s'", choice->set->name,
                               name);
-    if (choice->float_abi == FLOAT_SOFT)
-        text_format(&choice->features, architecture == ARCHITECTURE_THUMB ? ",-fpregs" : ",-f");
+    if (choice->float_abi == FLOAT_SOFT) text_format(&choice->features, is_arm32(choice) ? ",-fpregs" : ",-f");
     return true;
 }
 
@@ -219,6 +231,15 @@ static bool take_feature(Choice *choice, const char *name) {
     return is_on;
 }
 
+/* The ABI is no more than a name in the triple, since the object passes no float. */
+static void name_arm32_abi(Choice *choice, const Target *target) {
+    bool hard = choice->float_abi == FLOAT_HARD || (!choice->float_abi && !choice->triple_given && target->has_fpu);
+    if (target->bare_metal)
+        choice->system = hard ? "none-eabihf" : "none-eabi";
+    else if (!choice->triple_given)
+        choice->system = hard ? "linux-gnueabihf" : "linux-gnueabi";
+}
+
 /* Units that would go unused are removed, so that the object also runs on parts made without them. */
 static void describe_thumb(Choice *choice, Target *target) {
     target->is_ropi = take_feature(choice, "ropi");
@@ -237,27 +258,58 @@ static void describe_thumb(Choice *choice, Target *target) {
     target->converts_float16 = target->has_fpu && has(choice, "fp16");
     target->masks_memory = target->interleaves_float16 = target->flushes_vectors = target->has_helium;
     target->guards_branches = strstr(target->triple, "v8.1m") && has(choice, "pacbti");
-    bool hard = choice->float_abi == FLOAT_HARD || (!choice->float_abi && !choice->triple_given && target->has_fpu);
-    choice->system = hard ? "none-eabihf" : "none-eabi";
+    name_arm32_abi(choice, target);
 }
 
+/* Without NEON, the code keeps to the part of the FPU that every one has. */
+static void describe_arm(Choice *choice, Target *target) {
+    target->has_fpu = has(choice, "vfp2sp");
+    target->flushes_vectors = has(choice, "neon");
+    target->fused_multiply_add = target->has_fpu && has(choice, "vfp4d16sp");
+    target->converts_float16 = target->has_fpu && has(choice, "fp16");
+    if (!target->flushes_vectors) text_format(&choice->features, ",-d32,-fp64");
+    target->lanes = target->flushes_vectors ? 4 : 1;
+    target->registers = target->flushes_vectors ? 15 : target->has_fpu ? 32 : 8; /* LLVM spills a tile of all 16 */
+    target->integer_registers = target->flushes_vectors ? 15 : 11;
+    name_arm32_abi(choice, target);
+}
+
+/* A vector register has at least so many bits. The code uses that many, and so runs on longer ones too. */
+static int riscv_lanes(Choice *choice) {
+    if (!has(choice, choice->target->bare_metal ? "zve32f" : "v")) return 1;
+    if (choice->target->bare_metal && !has(choice, "zvl128b")) return 1;
+    return has(choice, "zvl512b") ? 16 : has(choice, "zvl256b") ? 8 : 4;
+}
+
+/* The base E has half the integer registers, and an ABI that passes floats in those. LLVM ends the process if it is
+ * asked about D with E on, so E is set aside meanwhile. */
 static void describe_riscv(Choice *choice, Target *target) {
+    bool is_embedded = target->bare_metal && take_feature(choice, "e");
+    if (is_embedded) text_format(&choice->features, ",-d,-zve32x,-zvl32b");
     target->has_fpu = target->rounds = target->fused_multiply_add = has(choice, "f");
     target->has_mulh = target->pointer_bytes == 4 && has(choice, "m");
-    target->lanes = !has(choice, "v") ? 1 : has(choice, "zvl256b") ? 8 : 4;
-    target->registers = target->has_fpu ? 32 : 12;
-    target->integer_registers = target->lanes > 1 ? 32 : 22;
+    target->lanes = riscv_lanes(choice);
+    target->registers = target->has_fpu ? 32 : is_embedded ? 6 : 12;
+    target->integer_registers = target->lanes > 1 ? 32 : is_embedded ? 8 : 22;
     target->converts_float16 = has(choice, "zfhmin") && (target->lanes == 1 || has(choice, "zvfhmin"));
     bool in_registers = target->has_fpu && choice->float_abi != FLOAT_SOFTFP;
-    const char *floats = !in_registers ? "" : has(choice, "d") ? "d" : "f";
-    target->abi = arena_format(choice->context, "%s%s", target->pointer_bytes == 4 ? "ilp32" : "lp64", floats);
+    const char *kind = is_embedded ? "e" : !in_registers ? "" : has(choice, "d") ? "d" : "f";
+    target->abi = arena_format(choice->context, "%s%s", target->pointer_bytes == 4 ? "ilp32" : "lp64", kind);
+    if (is_embedded) text_format(&choice->features, ",-i,+e");
+}
+
+/* An engine gives the code the registers of its machine, less a few: at the least, those of an x86-64. */
+static void describe_wasm(Choice *choice, Target *target) {
+    target->lanes = has(choice, "simd128") ? 4 : 1;
+    target->registers = 14;
+    target->has_fpu = target->rounds = true;
+    target->fused_multiply_add = target->lanes > 1 && has(choice, "relaxed-simd");
 }
 
 static void (*const describers[])(Choice *, Target *) = {
-    [ARCHITECTURE_X86_64] = describe_x86_64,
-    [ARCHITECTURE_AARCH64] = describe_aarch64,
-    [ARCHITECTURE_THUMB] = describe_thumb,
-    [ARCHITECTURE_RISCV] = describe_riscv,
+    [ARCHITECTURE_X86_64] = describe_x86_64, [ARCHITECTURE_AARCH64] = describe_aarch64,
+    [ARCHITECTURE_THUMB] = describe_thumb,   [ARCHITECTURE_RISCV] = describe_riscv,
+    [ARCHITECTURE_ARM] = describe_arm,       [ARCHITECTURE_WASM] = describe_wasm,
 };
 
 /* A dot product of floats flushes and rounds in its own way, and on some CPUs it is no faster than widening. Only Linux
@@ -283,8 +335,6 @@ static void describe(Choice *choice, bool reproducible) {
     const Cpu *cpu = choice->cpu;
     target->triple = arena_format(choice->context, "%s-%s", choice->set->name, choice->system);
     target->architecture = choice->set->architecture;
-    target->bare_metal = is_bare(choice->system);
-    target->system = target->bare_metal ? SYSTEM_NONE : strstr(choice->system, "linux") ? SYSTEM_LINUX : SYSTEM_BSD;
     target->pointer_bytes = choice->set->pointer_bytes;
     target->address_space = INT64_C(1) << (target->pointer_bytes == 4 ? 31 : 47); /* indices are signed */
     target->pipes = cpu->pipes;
@@ -293,10 +343,12 @@ static void describe(Choice *choice, bool reproducible) {
     target->level2_bytes = cpu->level2_kilobytes * INT64_C(1024);
 
     if (reproducible && target->architecture == ARCHITECTURE_THUMB) text_format(&choice->features, ",-mve");
+    if (reproducible && target->architecture == ARCHITECTURE_ARM) text_format(&choice->features, ",-neon");
     /* With RISC-V's zcmp on, merely asking LLVM about d would abort it. */
     bool has_zcmp = target->architecture == ARCHITECTURE_RISCV && take_feature(choice, "zcmp");
     if (!target->bare_metal) keep_to_known_extensions(choice);
     describers[target->architecture](choice, target);
+    if (target->system == SYSTEM_APPLE || target->system == SYSTEM_WINDOWS) target->guards_branches = false;
     if (reproducible || cpu->trait == CPU_SLOW_FUSING) target->fused_multiply_add = false;
     if (has_zcmp && target->bare_metal) text_format(&choice->features, ",+zcmp");
     if (!target->integer_registers) target->integer_registers = target->registers;
@@ -314,10 +366,11 @@ static bool check_fpu(const Choice *choice) {
     const Target *target = choice->target;
     if (target->has_helium && !strstr(target->triple, "v8.1m"))
         return diagnose_error(choice->context, NOWHERE, "Helium needs a Cortex-M52, M55 or M85, not %s", target->cpu);
-    if (target->has_fpu && target->is_thumb1)
+    if (target->architecture == ARCHITECTURE_ARM && target->lanes > 1 && !strstr(target->triple, "v7"))
+        return diagnose_error(choice->context, NOWHERE, "NEON needs Armv7 or later, not %s", target->cpu);
+    if (target->has_fpu && (target->is_thumb1 || strstr(target->triple, "armv4")))
         return diagnose_error(choice->context, NOWHERE, "%s cannot have an FPU", target->cpu);
-    bool optional = target->bare_metal &&
-                    (target->architecture == ARCHITECTURE_THUMB || target->architecture == ARCHITECTURE_RISCV);
+    bool optional = is_arm32(choice) || (target->bare_metal && target->architecture == ARCHITECTURE_RISCV);
     if (target->has_fpu || (optional && choice->float_abi != FLOAT_HARD)) return true;
     diagnose_error(choice->context, NOWHERE, "%s has no FPU with these features, and the hard float ABI needs one",
                    target->description);
@@ -359,6 +412,8 @@ static bool check_riscv_company(const Choice *choice) {
     rest.target = &bare;
     if (take_feature(&rest, "zcf") && choice->set->pointer_bytes == 8)
         return diagnose_error(choice->context, NOWHERE, "the feature zcf is only for 32-bit RISC-V");
+    if (take_feature(&rest, "e") && !choice->target->bare_metal)
+        return diagnose_error(choice->context, NOWHERE, "the base E is only for bare metal");
     bool is_on[COUNT(rules)];
     for (int i = 0; i < COUNT(rules); i++) is_on[i] = take_feature(&rest, rules[i].name);
     for (int i = 0; i < COUNT(rules); i++)
@@ -398,7 +453,7 @@ const Target *target_resolve(Context *context, const TargetRequest *request) {
 
 bool target_runs_here(Context *context, const Target *target) {
     const Target *host = target_resolve(context, &(TargetRequest){0});
-    return host && host->architecture == target->architecture && !target->bare_metal &&
+    return host && host->architecture == target->architecture && host->system == target->system &&
            !(target->extensions & ~host->extensions);
 }
 

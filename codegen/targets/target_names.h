@@ -1,4 +1,4 @@
-/* target_names.h - the instruction sets, CPUs and features that ampc knows, and the ways to spell them.
+/* target_names.h - the instruction sets, systems and CPUs that ampc knows, and the ways to spell them.
  * Given a name that it does not know, LLVM either ignores it or ends the process. So every name is checked against
  * these tables first, except those that LLVM itself gave for this machine. */
 #ifndef AMPC_CODEGEN_TARGETS_TARGET_NAMES_H
@@ -6,7 +6,6 @@
 
 #include "codegen/targets/target.h"
 #include "support/diagnostic.h"
-#include "support/text.h"
 
 typedef struct {
     const char *name;    /* the first word of a triple */
@@ -28,11 +27,25 @@ typedef struct {
     } trait;
 } Cpu;
 
-/* Both give NULL for an unknown name, and offer the known ones to the suggestion. */
-const InstructionSet *instruction_set_named(const char *name, Suggestion *suggestion);
-const Cpu *cpu_named(const char *name, Suggestion *suggestion);
+typedef struct {
+    const Cpu *cpu;       /* NULL if the name is unknown */
+    const char *suffixes; /* that the name implies, such as +nodsp */
+} NamedCpu;
 
-/* Appends `,+name` or `,-name` in LLVM's spelling for each of a list such as `+a,-b`. False after a diagnostic. */
-bool features_append(Text *features, Architecture architecture, const char *list);
+/* Both offer the known names to the suggestion, which may be NULL. Several architectures may have a CPU of one name,
+ * and then one that the triple's instruction set admits is preferred; `asked` is NULL without a triple. */
+const InstructionSet *instruction_set_named(const char *name, Suggestion *suggestion);
+NamedCpu cpu_named(Context *context, const char *name, const InstructionSet *asked, Suggestion *suggestion);
+
+/* Whether a triple that starts with `asked` can go with a CPU of `set`. Users often give their C compiler's triple, and
+ * one GCC serves every 32-bit Arm, as another serves both widths of RISC-V. */
+bool instruction_set_admits(const InstructionSet *asked, const InstructionSet *set);
+
+/* Reads what follows the first word of a triple. False if that is no system that the architecture has. */
+bool system_named(const char *text, Architecture architecture, System *system);
+
+/* Looks among words that are separated by spaces, and that may have suffixes which start with a plus. Returns the end
+ * of the name there, or NULL. */
+const char *word_in(const char *words, const char *name);
 
 #endif

@@ -48,11 +48,9 @@ static const Target *link_variants(Context *context, Target *targets, int count)
                                  next->cpu, last->cpu);
             continue;
         }
-        int questions = 0;
-        extension_conditions(context, last, &questions);
-        if (!questions) {
-            diagnose_error(context, NOWHERE,
-                           "an object for %s cannot ask which CPU it runs on, so --cpu takes one name", last->triple);
+        if (extensions_unasked(last) & ~next->extensions) {
+            diagnose_error(context, NOWHERE, "an object for %s cannot ask whether it runs on %s or on %s", last->triple,
+                           last->cpu, next->cpu);
             return NULL;
         }
         last->fallback = next;

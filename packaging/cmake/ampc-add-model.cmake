@@ -129,8 +129,8 @@ function(ampc_add_model name)
   set_target_properties(${name} PROPERTIES LINKER_LANGUAGE ${language})
   target_include_directories(${name} INTERFACE "$<BUILD_INTERFACE:${folder}>")
 
-  # Bare metal has no POSIX threads; the application brings its own parallel_for.
-  if(given_THREADS AND NOT CMAKE_SYSTEM_NAME MATCHES "^Generic")
+  # Bare metal and WASI have no threads; the application brings its own parallel_for.
+  if(given_THREADS AND NOT CMAKE_SYSTEM_NAME MATCHES "^(Generic|WASI)")
     _ampc_add_runtime(${name} pool)
   endif()
   if(given_OFFLOAD STREQUAL "dnnl")

@@ -18,10 +18,36 @@ static const char *text_of(Emitter *emitter, Compiled compiled) {
 static const char *const cpus[] = {"x86-64",     "sapphirerapids",   "neoverse-n2", "cortex-m0", "cortex-m4",
                                    "cortex-m55", "cortex-m55+nomve", "rv32i",       "rv32imafc", "rv64gcv"};
 
+static const TargetRequest machines[] = {
+    {.cpu = "x86-64"},
+    {.cpu = "sapphirerapids"},
+    {.cpu = "neoverse-n2"},
+    {.cpu = "cortex-m0"},
+    {.cpu = "cortex-m4"},
+    {.cpu = "cortex-m55"},
+    {.cpu = "cortex-m55+nomve"},
+    {.cpu = "rv32i"},
+    {.cpu = "rv32ec"},
+    {.cpu = "rv32imafc"},
+    {.cpu = "rv64gcv"},
+    {.cpu = "rv32imafc_zve32f_zvl128b"},
+    {.cpu = "cortex-a7"},
+    {.cpu = "cortex-a8"},
+    {.cpu = "arm1176jzf-s"},
+    {.cpu = "strongarm"},
+    {"arm-none-eabi", "cortex-a76"},
+    {"wasm32"},
+    {"wasm32", "mvp"},
+    {"x86_64-pc-windows-msvc"},
+    {"aarch64-pc-windows-msvc"},
+    {"x86_64-apple-macos"},
+    {"arm64-apple-macos"},
+};
+
 /* module_finish fails if the code would call anything but libgcc's arithmetic. */
 START_TEST(no_operation_needs_a_library) {
     static const Dtype types[] = {DTYPE_UINT8, DTYPE_INT64, DTYPE_UINT64, DTYPE_BFLOAT16, DTYPE_FLOAT16};
-    Emitter *emitter = emitter_for(test_context(), (TargetRequest){.cpu = cpus[_i]});
+    Emitter *emitter = emitter_for(test_context(), machines[_i]);
     int width = emitter->target->lanes;
     Lanes lanes = {width, width > 1 ? width - 1 : 1};
     for (ScalarOp op = SCALAR_NEGATE; op < SCALAR_OP_COUNT; op++) {
@@ -165,7 +191,7 @@ START_TEST(threads_make_the_same_bytes) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    ADD_ROWS(tests, no_operation_needs_a_library, cpus);
+    ADD_ROWS(tests, no_operation_needs_a_library, machines);
     ADD_ROWS(tests, selects_the_fast_instructions, instructions);
     tcase_add_test(tests, code_reads_its_weights);
     ADD_ROWS(tests, text_has_the_weights_and_the_same_facts, cpus);

@@ -40,12 +40,41 @@ static const struct {
      "generic-rv32 (riscv32-unknown-elf, ilp32): 1 x 32 fpu fma half"},
     {{.cpu = "rv32imac_zcmp"}, "generic-rv32 (riscv32-unknown-elf, ilp32): 1 x 12"},
     {{"riscv64-linux-gnu", .features = "+v"}, "generic-rv64 (riscv64-linux-gnu, lp64d): 4 x 32 fpu fma"},
+    {{.cpu = "rv32imac_zba_zbb_zbs_zbkb_xesppie"}, "generic-rv32 (riscv32-unknown-elf, ilp32): 1 x 12"},
+    {{.cpu = "rv32i2p1_m2p0f2p2_zicsr2p0_zfhmin1p0"},
+     "generic-rv32 (riscv32-unknown-elf, ilp32f): 1 x 32 fpu fma half"},
+    {{.cpu = "rv32ec"}, "generic-rv32 (riscv32-unknown-elf, ilp32e): 1 x 6"},
+    {{.cpu = "rv64imac"}, "generic-rv64 (riscv64-unknown-elf, lp64): 1 x 12"},
+    {{.cpu = "rv64gcv_zvl1024b1p0"}, "generic-rv64 (riscv64-linux-gnu, lp64d): 16 x 32 fpu fma"},
+    {{.cpu = "rv32imafc_zve32f_zvl128b"}, "generic-rv32 (riscv32-unknown-elf, ilp32f): 4 x 32 fpu fma"},
+    {{.cpu = "rv32imafc_zve32f"}, "generic-rv32 (riscv32-unknown-elf, ilp32f): 1 x 32 fpu fma"},
+    {{.cpu = "armv9.2-a+sve2-aes+nomemtag"}, "generic (aarch64-linux-gnu): 4 x 32 fpu fma half"},
+    {{.cpu = "armv7e-m"}, "cortex-m4 (thumbv7em-none-eabi): 1 x 8"},
+    {{.cpu = "armv7e-m+fp"}, "cortex-m4 (thumbv7em-none-eabihf): 1 x 32 fpu half"},
+    {{.cpu = "cortex-a7"}, "cortex-a7 (armv7a-linux-gnueabihf): 4 x 15 fpu fma half"},
+    {{.cpu = "cortex-a7", .reproducible = true}, "cortex-a7 (armv7a-linux-gnueabihf): 1 x 32 fpu half"},
+    {{.cpu = "cortex-a9+nofp"}, "cortex-a9 (armv7a-linux-gnueabi): 1 x 8"},
+    {{"arm-linux-gnueabihf"}, "generic (armv7a-linux-gnueabihf): 4 x 15 fpu"},
+    {{"arm-linux-gnueabihf", "armv7-a+fp"}, "generic (armv7a-linux-gnueabihf): 1 x 32 fpu"},
+    {{"arm-linux-gnueabihf", "cortex-a53"}, "cortex-a53 (armv7a-linux-gnueabihf): 4 x 15 fpu fma half"},
+    {{"armv7a-linux-androideabi21"}, "generic (armv7a-linux-androideabi21): 4 x 15 fpu"},
+    {{"arm-none-eabi", "cortex-a9"}, "cortex-a9 (armv7a-none-eabi): 4 x 15 fpu half"},
+    {{"wasm32"}, "generic (wasm32-unknown-unknown): 4 x 14 fpu"},
+    {{"wasm32-wasip1", .features = "-simd128"}, "generic (wasm32-wasip1): 1 x 14 fpu"},
+    {{"wasm32-unknown-emscripten", .features = "relaxed-simd"}, "generic (wasm32-unknown-emscripten): 4 x 14 fpu fma"},
+    {{"arm64-apple-darwin"}, "apple-m1 (aarch64-apple-darwin): 4 x 32 fpu fma half"},
+    {{"x86_64-w64-mingw32", "haswell"}, "haswell (x86_64-w64-mingw32): 8 x 16 fpu fma half"},
 
     {{.cpu = "cortex-m44"}, "error: unknown CPU 'cortex-m44'; did you mean 'cortex-m4'?"},
     {{.cpu = "help"}, "error: unknown CPU 'help'"},
     {{"aarch46-linux-gnu"}, "error: unknown target 'aarch46-linux-gnu'; did you mean 'aarch64-linux-gnu'?"},
-    {{"x86_64-pc-windows-msvc"}, "error: unsupported target 'x86_64-pc-windows-msvc'"},
-    {{"arm-linux-gnueabihf", "cortex-m4"}, "error: unsupported target 'arm-linux-gnueabihf'"},
+    {{"riscv64-pc-windows-msvc"}, "error: unsupported target 'riscv64-pc-windows-msvc'"},
+    {{"wasm32-linux"}, "error: unsupported target"},
+    {{"armv7-linux"}, "error: unsupported target"},
+    {{"arm-linux-gnueabihf", "cortex-m4"}, "error: CPU 'cortex-m4' belongs to thumbv7em"},
+    {{.cpu = "arm1176jzf-s+neon"}, "error: NEON needs Armv7"},
+    {{.cpu = "rv32imac_zbq"}, "error: unknown feature 'zbq'"},
+    {{"riscv64-linux-gnu", "rv64ec"}, "error: the base E is only for bare metal"},
     {{"arm-none-eabi"}, "error: target 'arm-none-eabi' needs a --cpu"},
     {{"x86_64-linux-gnu", "cortex-m4"}, "error: CPU 'cortex-m4' belongs to thumbv7em"},
     {{"thumbv7em-none-eabi", "cortex-m0"}, "error: CPU 'cortex-m0' belongs to thumbv6m"},
@@ -82,6 +111,7 @@ START_TEST(knows_what_runs_here) {
     ck_assert(target_runs_here(context, host));
     ck_assert(target_runs_here(context, target_resolve(context, &(TargetRequest){.triple = host->triple})));
     ck_assert(!target_runs_here(context, target_resolve(context, &(TargetRequest){.cpu = "cortex-m4"})));
+    ck_assert(!target_runs_here(context, target_resolve(context, &(TargetRequest){"x86_64-pc-windows-msvc"})));
     ck_assert(target_runs_here(context, target_resolve(context, &(TargetRequest){.cpu = "x86-64-v4"})) ==
               (host->lanes == 16));
 }

@@ -72,6 +72,25 @@ class AddModel(InstalledTest):
     def target_of(self, header):
         return re.search(r'_TARGET "(.*)"', self.read(f"build/{header}"))[1]
 
+    def test_other_systems(self):
+        """Only MinGW has its system's headers here, so only it builds the pool and a program."""
+        self.write("main.c", PARALLEL)
+        clang = "-DCMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY -DCMAKE_C_COMPILER=clang"
+        program = "add_executable(app main.c)\ntarget_link_libraries(app one two)\n"
+        for system, words, want in [
+            ("Windows", "-DCMAKE_C_COMPILER=x86_64-w64-mingw32-gcc", "x86-64 (x86_64-w64-mingw32)"),
+            ("Windows", f"{clang}-cl-19 -DCMAKE_AR=/usr/bin/llvm-lib-19", "x86-64 (x86_64-pc-windows-msvc)"),
+            ("Darwin", f"{clang}-19 -DCMAKE_C_COMPILER_TARGET=arm64-apple-macos12", "(aarch64-apple-macosx12.0.0)"),
+            ("Generic", f"{clang}-19 -DCMAKE_C_COMPILER_TARGET=wasm32-wasi", "generic (wasm32-wasi)"),
+        ]:
+            with self.subTest(want):
+                shutil.rmtree(self.folder / "build", ignore_errors=True)
+                is_whole = "mingw" in words
+                models = [f"ampc_add_model({name} MODEL net.ir {'THREADS 2' * is_whole})\n" for name in ("one", "two")]
+                self.configure("".join(models) + program * is_whole, f"-DCMAKE_SYSTEM_NAME={system}", *words.split())
+                self.build()
+                self.assertIn(want, self.target_of("ampc/one/one.h"))
+
     def test_the_target_comes_from_wherever_the_project_states_it(self):
         for i, (before, after, _) in enumerate(STATEMENTS):
             self.write(
