@@ -19,7 +19,9 @@ typedef struct {
     Value row_count, last_start; /* the latter is the last row of a run at which a strip may start */
     Value sums;
     int64_t columns;
-    Tile tile; /* for its vectors, its depth and its prefetches; here the strides are in bytes */
+    Tile tile;         /* for its vectors and its depth, whose strides are here in bytes */
+    Prefetch prefetch; /* of the first of so many streams, which are so many bytes apart */
+    int64_t streams, stream_bytes;
     /* The tile whose sums wait in scratch: its first row and column, the first of its rows that is not finished, the
      * end of those that are due by now, and the end of them all. */
     Variable first_row, first_column, next_row, due_row, end_row;
@@ -119,6 +121,15 @@ static int64_t rows_per_step(const Sweep *sweep) {
     return divide_up(tile_rows(sweep), tile_passes(&sweep->tile) - idle_steps(sweep));
 }
 
+static void prefetch_share(const Sweep *sweep) {
+    Emitter *emitter = sweep->frame->emitter;
+    Value next = v_get(emitter, sweep->prefetch.next);
+    for (int64_t byte = 0; byte < sweep->prefetch.bytes_per_pass; byte += CACHE_LINE)
+        for (int64_t stream = 0; stream < sweep->streams; stream++)
+            v_prefetch(emitter, v_offset(emitter, next, DTYPE_UINT8, stream * sweep->stream_bytes + byte));
+    v_move_pointer(emitter, sweep->prefetch.next, sweep->prefetch.bytes_per_pass);
+}
+
 /* The registers are not renamed, so a load waits for the products that read what it replaces. Each load therefore comes
  * as late as it can, just before its first product, and runs beside the products before that. */
 static void emit_step(const Sweep *sweep, const Operands *operands) {
@@ -134,7 +145,7 @@ static void emit_step(const Sweep *sweep, const Operands *operands) {
         amx_load_inputs(emitter, 1, operands->inputs[1], row_bytes, sweep->schedule->amx.streams_inputs);
         for (int vector = 0; vector < vectors; vector++) amx_multiply(emitter, 1, vector);
     }
-    if (sweep->tile.prefetch_count) emit_prefetch(emitter, sweep->tile.prefetches);
+    if (sweep->streams) prefetch_share(sweep);
     Value due = v_index_affine(emitter, v_get(emitter, sweep->due_row), 1, rows_per_step(sweep));
     v_set(emitter, sweep->due_row, due);
     finish_rows(sweep, v_index_minimum(emitter, due, v_get(emitter, sweep->end_row)));
@@ -230,11 +241,14 @@ static void describe_sum(Sweep *sweep) {
     tile_add_depth(&sweep->tile, (DepthAxis){steps, step, step_weights});
 }
 
-/* Has the steps of so many tiles share the fetching of some bytes. */
+/* Has the steps of so many tiles share the fetching of some bytes. A core fetches faster from several pages at once,
+ * since the hardware runs ahead within each, so the bytes are taken as a few streams. */
 static void prefetch_during(Sweep *sweep, int64_t tiles, Value start, int64_t bytes) {
-    sweep->tile.prefetch_count = 1;
-    sweep->tile.prefetches[0] =
-        (Prefetch){v_variable(sweep->frame->emitter, start), divide_up(bytes, tiles * tile_passes(&sweep->tile))};
+    enum { PAGE = 4096, MOST_STREAMS = 8 };
+    int64_t steps = tiles * tile_passes(&sweep->tile);
+    sweep->streams = clamp(minimum(bytes / PAGE, divide_up(bytes, steps * CACHE_LINE)), 1, MOST_STREAMS);
+    sweep->stream_bytes = round_up(divide_up(bytes, sweep->streams), CACHE_LINE);
+    sweep->prefetch = (Prefetch){v_variable(sweep->frame->emitter, start), divide_up(sweep->stream_bytes, steps)};
 }
 
 /* Staged inputs are near already, as are those of a small tensor. */
