@@ -281,7 +281,7 @@ static const Option table[] = {
      parse_string, FIELD(imitate)},
     {{"threads", "N", "Also emit PREFIX_run_parallel, split for N workers"},
      parse_count, FIELD(threads), .most = MAX_THREADS},
-    {{"convolution", "auto|direct", "Whether 3x3 convolutions may use Winograd's algorithm"},
+    {{"convolution", "auto|direct", "Whether convolutions may use Winograd's algorithm"},
      parse_choice, FIELD(convolution)},
     {{"offload", "dnnl", "Call oneDNN for convolutions and matrix products"},
      parse_choice, FIELD(offload)},

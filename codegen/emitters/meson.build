@@ -36,4 +36,8 @@ sources += files(
   'weight_image.c',
   'window.c',
   'winograd.c',
+  'winograd_block.c',
+  'winograd_inputs.c',
+  'winograd_lines.c',
+  'winograd_outputs.c',
 )

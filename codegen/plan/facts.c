@@ -1,6 +1,7 @@
 /* facts.c - copy the facts of a plan into the plain lists of codegen.h. */
 #include "codegen/plan/facts.h"
 
+#include "codegen/schedules/winograd_form.h"
 #include "support/integer.h"
 
 static int64_t bytes_reached(const Argument *argument) {
@@ -27,8 +28,7 @@ static void count_products(const Target *target, const ScheduledKernel *schedule
     const Kernel *kernel = &scheduled->kernel;
     const Schedule *schedule = &scheduled->schedule;
     int64_t products = kernel_macs(kernel);
-    if (schedule->method == METHOD_WINOGRAD)
-        products = winograd_tile_count(kernel) * WINOGRAD_PLANES * kernel_channels(kernel) * kernel_columns(kernel);
+    if (schedule->method == METHOD_WINOGRAD) products = winograd_products(kernel, &schedule->winograd);
     facts->products += (int64_t)(share * (double)products);
     facts->macs += (int64_t)(share * (double)kernel_repeated_macs(kernel, scheduled->region));
     if (schedule->method == METHOD_CONTRACT)

@@ -29,6 +29,7 @@ sources += files(
   'tiling_amx.c',
   'tiling_winograd.c',
   'verify.c',
+  'winograd_form.c',
   'work.c',
   'write_weights.c',
 )

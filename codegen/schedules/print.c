@@ -55,8 +55,10 @@ static void print_contract(Text *text, const ScheduledKernel *scheduled) {
 
 static void print_winograd(Text *text, const ScheduledKernel *scheduled) {
     const WinogradSchedule *schedule = &scheduled->schedule.winograd;
-    text_format(text, "    unit: %s of 4x4 outputs, %s at a time", counted(text, schedule->block_rows, "square"),
-                counted(text, schedule->chunk, "channel"));
+    text_format(text, "    unit: %s of ", counted(text, schedule->block_rows, "cell"));
+    for (int axis = 0; axis < scheduled->kernel.window.rank; axis++)
+        text_format(text, "%s%lld", axis ? "x" : "", (long long)schedule->outputs[axis]);
+    text_format(text, " outputs, %s at a time", counted(text, schedule->chunk, "channel"));
     print_parts_and_tile(text, schedule->parts, schedule->rows, schedule->vectors);
     text_format(text, "\n");
 }

@@ -77,32 +77,3 @@ int64_t block_reach(const Kernel *kernel, const ContractSchedule *schedule, int 
     WindowAxis window = block_window(kernel, schedule, axis);
     return window_reach(&window, window.outputs);
 }
-
-WinogradScratch winograd_scratch(const Target *target, const Kernel *kernel, const WinogradSchedule *schedule) {
-    int64_t columns = schedule->vectors * target->lanes;
-    WinogradScratch scratch = {0};
-    scratch.sums = scratch.inputs + WINOGRAD_PLANES * schedule->block_rows * kernel_channels(kernel);
-    scratch.weights = scratch.sums + WINOGRAD_PLANES * schedule->block_rows * columns;
-    scratch.weight_plane = schedule->chunk * columns + 16;
-    scratch.halfway = scratch.weights + WINOGRAD_PLANES * scratch.weight_plane;
-    scratch.zeros = scratch.halfway + WINOGRAD_PLANES * schedule->chunk;
-    scratch.scales = scratch.zeros + schedule->chunk;
-    scratch.margins = scratch.scales + WINOGRAD_INPUTS;
-    scratch.size = scratch.margins + schedule->block_rows;
-    return scratch;
-}
-
-bool winograd_suits_axis(const WindowAxis *axis) {
-    return axis->taps == 3 && axis->stride == 1 && axis->dilation == 1;
-}
-
-int64_t winograd_tiles(const Kernel *kernel, int axis) {
-    const WindowAxis *window = &kernel->window.axes[axis];
-    return winograd_suits_axis(window) ? divide_up(window->outputs, WINOGRAD_OUTPUTS) : window->outputs;
-}
-
-int64_t winograd_tile_count(const Kernel *kernel) {
-    int64_t tiles = 1;
-    for (int axis = 0; axis < kernel->window.rank; axis++) tiles *= winograd_tiles(kernel, axis);
-    return tiles;
-}

@@ -61,8 +61,9 @@ typedef struct {
     } amx;
 } ContractSchedule;
 
-/* Here the rows of the register tile are Winograd's tiles, of 4x4 outputs each. */
+/* Here the rows of the register tile are cells of several outputs each; see winograd_form.h. */
 typedef struct {
+    int64_t outputs[MAX_WINDOW_RANK]; /* of a cell along each axis; 1 where the axis is not transformed */
     int64_t rows, vectors, unroll;
     int64_t block_rows, parts; /* a unit is so many rows, for one of `parts` equal shares of the columns */
     int64_t chunk;             /* channels that are transformed at a time */
@@ -161,24 +162,5 @@ int64_t tile_line(const Kernel *kernel, const ContractSchedule *schedule);
 
 /* How many inputs a block stages along an axis. */
 int64_t block_reach(const Kernel *kernel, const ContractSchedule *schedule, int axis);
-
-/* Winograd's F(4x4, 3x3): a tile of 4x4 outputs comes from 6x6 inputs with 36 products in place of 144. A plane is
- * one of those 36 positions, over all tiles and channels. */
-enum { WINOGRAD_OUTPUTS = 4, WINOGRAD_INPUTS = 6, WINOGRAD_PLANES = 36 };
-
-/* Where its parts lie in a worker's scratch, in floats. */
-typedef struct {
-    int64_t inputs;       /* [chunk of channels][plane][tile][channel] */
-    int64_t sums;         /* [tile][plane][column] */
-    int64_t weights;      /* for one chunk: [plane][channel][column] */
-    int64_t weight_plane; /* padded, so that the planes fall in different sets of the cache */
-    int64_t halfway;      /* a tile between the two passes of its transform: [plane][channel] */
-    int64_t zeros, scales, margins, size;
-} WinogradScratch;
-
-WinogradScratch winograd_scratch(const Target *target, const Kernel *kernel, const WinogradSchedule *schedule);
-bool winograd_suits_axis(const WindowAxis *axis);
-int64_t winograd_tiles(const Kernel *kernel, int axis); /* along one axis */
-int64_t winograd_tile_count(const Kernel *kernel);
 
 #endif

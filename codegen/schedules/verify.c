@@ -6,6 +6,7 @@
 
 #include "codegen/schedules/amx_rows.h"
 #include "codegen/schedules/bundle.h"
+#include "codegen/schedules/winograd_form.h"
 #include "support/integer.h"
 
 static const KernelKind kinds[METHOD_COUNT] = {

@@ -83,26 +83,40 @@ class FoldTest(ModelTest):
 
 
 class WinogradTest(ModelTest):
-    BODY = 'nn.conv2d(%x, %w, padding=[1, 1], data_layout="NHWC", kernel_layout="HWIO") + 1f'
+    # The window, its strides and its dilations. An axis that is strided or dilated is summed as channels are.
+    WINDOWS = [((3, 3), (1, 1), (1, 1)), ((5, 5), (1, 1), (1, 1)), ((1, 7), (1, 1), (1, 1)), ((7, 1), (1, 1), (1, 1)),
+               ((2, 4), (1, 1), (1, 1)), ((3, 5), (2, 1), (1, 1)), ((5, 3), (1, 1), (1, 2))]
+
+    def check(self, x, *flags):
+        """All windows are outputs of one model. Each output may be wrong by a share of its own largest input."""
+        weights = {f"w{i}": np.float32(np.float16(RANDOM.standard_normal((*taps, 64, 64)) / 8 / math.prod(taps) ** 0.5))
+                   for i, (taps, _, _) in enumerate(self.WINDOWS)}
+        calls = [f"nn.conv2d(%x, %w{i}, padding={[size // 2 for size in taps]}, strides={list(strides)}, "
+                 f'dilation={list(dilations)}, data_layout="NHWC", kernel_layout="HWIO") + 1f'
+                 for i, (taps, strides, dilations) in enumerate(self.WINDOWS)]
+        outputs = self.results(f"({', '.join(calls)})", {"x": x[None]}, weights, *flags)
+        self.assertEqual(self.kinds(["net.ir", "--weights", "weights.npz"], *flags), ["winograd"] * len(calls))
+        for (taps, strides, dilations), w, [y] in zip(self.WINDOWS, weights.values(), outputs, strict=True):
+            padded = np.pad(np.float64(x), [*((size // 2,) * 2 for size in taps), (0, 0)])
+            spans = [(size - 1) * dilation + 1 for size, dilation in zip(taps, dilations, strict=True)]
+            windows = np.lib.stride_tricks.sliding_window_view(padded, spans, (0, 1))
+            windows = windows[:: strides[0], :: strides[1], :, :: dilations[0], :: dilations[1]]
+            with np.errstate(invalid="ignore"):
+                expected = np.tensordot(windows, w, [(3, 4, 2), (0, 1, 2)]) + 1
+            finite = np.isfinite(expected)
+            allowed = 1e-4 * np.maximum(np.abs(windows).max(axis=(2, 3, 4))[..., None], 1) + np.zeros(64)
+            np.testing.assert_array_equal(y[~finite], expected[~finite], str(taps))
+            np.testing.assert_array_less(np.abs(y[finite] - expected[finite]), allowed[finite], str(taps))
 
     def test_an_outlier_reaches_only_the_outputs_that_read_it(self):
-        x = RANDOM.standard_normal((1, 29, 26, 64), np.float32)
-        w = (RANDOM.standard_normal((3, 3, 64, 64)) / 24).astype(np.float16).astype(np.float32)
-        x[0, 20:, :9] = 0
-        x[0, 9:16, 14:] = -99999  # a region without data
+        x = RANDOM.standard_normal((47, 41, 64), np.float32)
+        x[20:29, :9] = 0
+        x[9:16, 14:26] = -99999  # a region without data
         for y_at, x_at, value in [(0, 0, np.inf), (5, 6, np.nan), (6, 17, -np.inf), (13, 2, 1e30), (18, 13, 3e5),
-                                  (28, 25, 1e38), (25, 2, 1e9)]:
-            x[0, y_at, x_at, y_at] = value
-        windows = np.lib.stride_tricks.sliding_window_view(np.pad(x[0], [(1, 1), (1, 1), (0, 0)]), (3, 3), (0, 1))
-        with np.errstate(invalid="ignore"):
-            expected = np.einsum("yxchw,hwco->yxo", windows.astype(np.float64), w) + 1
-        finite = np.isfinite(expected)
-        allowed = 1e-4 * np.maximum(np.abs(windows).max(axis=(2, 3, 4))[..., None], 1) + np.zeros(64)
-        for flags in ["--precision", "fp32"], ["--precision", "fp16", "--weights-only", "--threads", "3"]:
-            [[y]] = self.results(self.BODY, {"x": x}, {"w": w}, *flags)
-            self.assertIn("winograd", self.kinds(["net.ir", "--weights", "weights.npz"], *flags))
-            np.testing.assert_array_equal(y[~finite], expected[~finite])
-            np.testing.assert_array_less(np.abs(y[finite] - expected[finite]), allowed[finite])
+                                  (46, 40, 1e37), (25, 2, 1e9), (35, 30, 2e4)]:
+            x[y_at, x_at, y_at] = value
+        self.check(x, "--precision", "fp32")
+        self.check(x, "--precision", "fp16", "--weights-only", "--threads", "3", "--imitate", "haswell")
 
 
 class OneNumberTest(ModelTest):

@@ -95,6 +95,19 @@ class AnyAxisTest(CommandTest):
                 inputs = normal(3, n, 20) / 2, normal(m, 20) / 2, np.int32(RANDOM.integers(0, 40, (2, n)))
                 net.check(inputs, [form(*inputs, w) for form in FORMS.values()], n, m)
 
+    def test_winograd_takes_a_batch_of_any_size(self):
+        w = normal(3, 3, 64, 64) / 24
+        np.savez(self.folder / "weights.npz", w=w)
+        self.write("wide.ir", """def @main(%x: Tensor[("n", 18, 20, 64), float32], %w) {
+                                   nn.conv2d(%x, %w, padding=[1, 1], data_layout="NHWC", kernel_layout="HWIO") }""")
+        net = Net(self, "wide.ir", "--weights=weights.npz", "--bound=n=5", "--precision=fp32")
+        self.assertTrue(any(step["winograd"] for step in net.report["steps"]))
+        for n in 1, 5, 2:
+            x = normal(n, 18, 20, 64)
+            padded = np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
+            windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2))
+            net.check([x], [np.tensordot(windows, w, [(4, 5, 3), (0, 1, 2)])], n, tolerance=1e-4)
+
 
 class AlongTimeTest(CommandTest):
     def test_a_convolution_a_pool_and_a_recurrent_layer_follow_the_length(self):
