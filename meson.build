@@ -14,9 +14,11 @@ llvm_libraries = run_command(llvm_config, wheel ? '--link-static' : '--link-shar
   'all-targets', 'orcjit', 'passes', check: true).stdout().split()
 # python/build_hook.py reads linked.d.
 static_linking = ['-l:libstdc++.a', '-Wl,--gc-sections', '-Wl,--dependency-file=linked.d']
+# The loader finds the system's own LLVM, and a Debian package must have no path to it.
+shared_linking = llvm_folder.startswith('/usr/lib') ? [] : ['-Wl,-rpath,' + llvm_folder]
 llvm = declare_dependency(
   compile_args: ['-isystem', run_command(llvm_config, '--includedir', check: true).stdout().strip()],
-  link_args: llvm_libraries + (wheel ? static_linking : ['-Wl,-rpath,' + llvm_folder]))
+  link_args: llvm_libraries + (wheel ? static_linking : shared_linking))
 
 dependencies = [llvm, dependency('libcjson'), dependency('libzip'), dependency('libprotobuf-c'), dependency('threads'),
   compiler.find_library('m'), dependency('dl')]
