@@ -50,15 +50,16 @@ static const Graph *check_error(Build *build) {
 
 /* Code that is only to run in this process has the generic entry, and none of an application's interface. */
 static bool choose_interface(Build *build) {
-    const Options *options = build->options;
+    static const Options none;
     CodegenOptions *codegen = &build->codegen;
-    if (codegen->generic_entry) return true;
+    const Options *options = codegen->generic_entry ? &none : build->options;
     codegen->banks = options->banks.items;
     codegen->bank_count = options->banks.count;
     codegen->hooks = options->hooks;
     codegen->weights_section = options->weights_section;
-    if (options->weights_out) codegen->interface_for_weights = stub_assumptions(build);
-    return !options->self_test || (codegen->self_test = expect_outputs(build)) != NULL;
+    codegen->interface_for_weights = options->weights_out ? stub_assumptions(build) : NULL;
+    codegen->self_test = options->self_test ? expect_outputs(build) : NULL;
+    return !options->self_test || codegen->self_test;
 }
 
 static const Graph *generate(Build *build) {

@@ -11,7 +11,10 @@
 #include "codegen/schedules/work.h"
 #include "support/integer.h"
 
-enum { GUESSED_TURNS = 4 }; /* of a loop that runs until its condition fails */
+enum {
+    GUESSED_TURNS = 4,     /* of a loop that runs until its condition fails */
+    WAIT_FOR_EACH_BANK = 2 /* cycles */
+};
 
 typedef enum { BY_DENSITY, BY_ACCESSES, BY_BYTES, ORDER_COUNT } Order;
 
@@ -131,16 +134,25 @@ int64_t bank_shortfall(const Plan *plan) {
     return last < 0 ? 0 : maximum(plan->bank_facts[last].bytes - plan->banks[last].bytes, 0);
 }
 
-/* Only the order of the banks is known, so each counts as one step slower than the one before. */
-static double slowness(const Plan *plan) {
+/* Only the order of the banks is known, so each is taken to be so much slower than the one before. */
+static double waiting(const Plan *plan) {
     double sum = 0;
-    for (int bank = 1; bank < plan->bank_count; bank++) sum += bank * plan->bank_facts[bank].accesses;
+    for (int bank = 1; bank < plan->bank_count; bank++)
+        sum += WAIT_FOR_EACH_BANK * bank * plan->bank_facts[bank].accesses;
     return sum;
+}
+
+double spread_cost(Context *context, const Plan *plan) {
+    const double *accesses = count_accesses(context, plan);
+    double cost = waiting(plan) + (double)plan->scheduled->macs / plan->scheduled->target->lanes;
+    for (int i = 0; i < plan->scheduled->buffer_count; i++) cost += accesses[i];
+    for (int i = 0; i < plan_run_calls(plan); i++) cost += DISPATCH_WORK * turns_of(plan->calls[i].region);
+    return cost;
 }
 
 static bool is_better(const Plan *plan, const Plan *other) {
     if (bank_shortfall(plan) != bank_shortfall(other)) return bank_shortfall(plan) < bank_shortfall(other);
-    return slowness(plan) < slowness(other);
+    return waiting(plan) < waiting(other);
 }
 
 const Plan *spread_over_banks(Context *context, const Plan *plan, const Bank *banks, int count) {

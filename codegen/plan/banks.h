@@ -8,6 +8,9 @@
  * whatever is left. */
 const Plan *spread_over_banks(Context *context, const Plan *plan, const Bank *banks, int count);
 
+/* About how many cycles such a plan takes. It serves only to compare plans of one model. */
+double spread_cost(Context *context, const Plan *plan);
+
 /* By how many bytes the last bank is too small, or 0. */
 int64_t bank_shortfall(const Plan *plan);
 

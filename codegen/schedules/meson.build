@@ -9,6 +9,7 @@ sources += files(
   'common_panels.c',
   'float16_sums.c',
   'join.c',
+  'lift_numbers.c',
   'merge_axes.c',
   'merge_groups.c',
   'multiplication.c',

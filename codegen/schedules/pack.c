@@ -93,6 +93,10 @@ static void pack_dense(Packer *packer, const Node *reader, Term *load, const Typ
     Dtype dtype = elements <= SMALL_CONSTANT ? dtype_widened(constant->dtype) : constant->dtype;
     load->access.buffer =
         enter_packing(packer, (Packing){.reader = reader, .tensor = tensor}, constant, dtype, elements);
+    /* A quantized softmax's table is as long as its scale needs. In a weights file that must not move what follows. */
+    if (packer->scheduler->options->interface_for_weights && load->operands[INDEX_OPERAND])
+        packer->bytes =
+            maximum(packer->bytes, load->access.buffer->offset + (UINT8_MAX + 1) * (int64_t)dtypes[dtype].bytes);
 }
 
 /* A window's columns are its groups. Axes of one tap are left out, since users of one matrix may differ in those. */

@@ -3,12 +3,11 @@
 #include "codegen/search/budget.h"
 
 #include "codegen/emitters/entry.h"
-#include "codegen/plan/banks.h"
 #include "codegen/plan/facts.h"
 #include "codegen/search/joins.h"
+#include "codegen/search/ram.h"
 #include "codegen/search/shortfall.h"
 #include "codegen/search/thrift.h"
-#include "support/integer.h"
 
 static Compiled *emit_plans(Context *context, const Plan *const *plans, int count, int64_t io_bytes,
                             const CodegenOptions *options) {
@@ -28,24 +27,9 @@ static ThriftSearch *search_fallback(Context *context, const Plan *better, const
     return thrift_search_start(context, default_plan(context, better->scheduled->source, own), own);
 }
 
-/* The fastest plan that was found within `room` and the banks, or else the smallest. A plan that is no larger than the
- * banks together may still not divide among them, and then one that is a little smaller is tried. */
-static const Plan *search_plan(Context *context, ThriftSearch *search, int64_t room, const CodegenOptions *options) {
-    enum { SMALLEST_CUT = 64, LARGEST_CUT = 8 }; /* as shares of the workspace */
-    for (int64_t budget = room;;) {
-        const Plan *found = thrift_search_within(search, budget),
-                   *plan = found ? found : thrift_search_smallest(search);
-        if (!options->bank_count) return plan;
-        const Plan *spread = spread_over_banks(context, plan, options->banks, options->bank_count);
-        int64_t bytes = plan->workspace_bytes, excess = maximum(bank_shortfall(spread), spread->workspace_bytes - room);
-        if (!found || excess <= 0) return spread;
-        budget = bytes - 1 - clamp(excess, bytes / SMALLEST_CUT, bytes / LARGEST_CUT);
-    }
-}
-
 /* A plan whose stack takes it over the budget is made again with room for that stack. If no plan fits, the result is
  * the smallest, so that the error can name a budget that would hold. `fastest` is for the best variant. */
-static Compiled *emit_within_ram(Context *context, const Plan *fastest, int64_t io_bytes,
+static Compiled *emit_within_ram(Context *context, const Plan *fastest, int64_t io_bytes, bool saves_flash,
                                  const CodegenOptions *options) {
     ThriftSearch *first = thrift_search_start(context, fastest, options);
     for (int64_t stack_bytes = 0;;) {
@@ -53,7 +37,7 @@ static Compiled *emit_within_ram(Context *context, const Plan *fastest, int64_t 
         const Plan **plans = NULL;
         int count = 0;
         for (ThriftSearch *search = first; search; search = search_fallback(context, plans[count - 1], options)) {
-            const Plan *plan = search_plan(context, search, room, options);
+            const Plan *plan = plan_for_ram(context, search, room, saves_flash, options);
             APPEND(context, plans, count, plan);
         }
         Compiled *compiled = emit_plans(context, plans, count, io_bytes, options);
@@ -97,7 +81,7 @@ static Compiled *emit_within_flash(Context *context, Compiled *too_large, const 
         CodegenOptions *sparing = arena_copy(context, options, sizeof *options);
         sparing->winograd_threshold = savings[middle];
         const Plan *plan = default_plan(context, program->source, sparing);
-        Compiled *compiled = emit_within_ram(context, plan, too_large->io_bytes, sparing);
+        Compiled *compiled = emit_within_ram(context, plan, too_large->io_bytes, true, sparing);
         if (!compiled) return NULL;
         bool fits = fits_flash(compiled, options);
         if (fits || flash_bytes(compiled) < flash_bytes(best)) best = compiled;
@@ -110,7 +94,9 @@ static Compiled *emit_within_flash(Context *context, Compiled *too_large, const 
 }
 
 Compiled *emit_within_budgets(Context *context, const Plan *fastest, int64_t io_bytes, const CodegenOptions *options) {
-    Compiled *compiled = emit_within_ram(context, fastest, io_bytes, options);
+    Compiled *compiled = emit_within_ram(context, fastest, io_bytes, false, options);
+    if (compiled && !fits_flash(compiled, options) && options->bank_count > 1)
+        compiled = emit_within_ram(context, fastest, io_bytes, true, options);
     if (compiled && !fits_flash(compiled, options)) compiled = emit_within_flash(context, compiled, options);
     return compiled && check_budgets(context, compiled, options) ? compiled : NULL;
 }

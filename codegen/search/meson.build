@@ -3,6 +3,7 @@ sources += files(
   'chains.c',
   'joins.c',
   'locality.c',
+  'ram.c',
   'shortfall.c',
   'thrift.c',
 )
