@@ -8,6 +8,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "codegen/targets/multiply_add.h"
 #include "driver/made_up.h"
 #include "driver/runner.h"
 #include "ir/quantization.h"
@@ -43,7 +44,7 @@ static void watch(Context *context, Trial *trial, uint8_t *live, Type type) {
 }
 
 /* The stand-in has the arithmetic of --reproducible, but folds and rescales as the real code does. */
-static bool load_stand_in(Context *context, Trial *trial) {
+static bool load_stand_in(Context *context, Trial *trial, bool sums_halves) {
     const CodegenOptions *real = &trial->build->codegen;
     uint8_t **weights = NEW(context, uint8_t *);
     Build build = *trial->build;
@@ -53,6 +54,7 @@ static bool load_stand_in(Context *context, Trial *trial) {
                                      .reproducible = true,
                                      .no_folds = real->no_folds,
                                      .rescales_in_float = !real->target->bare_metal && !real->reproducible,
+                                     .imitates_float16_sums = sums_halves,
                                      .weights_in_memory = weights};
     if (!build.codegen.target || !(trial->runner = runner_create(&build))) return false;
     for (int i = 0; i < build.compiled->weight_count; i++) {
@@ -119,7 +121,7 @@ typedef struct {
     double noise;    /* the furthest that a nudge has moved an element */
 } Spread;
 
-static void note_run(Spread *spread, const Tensor *output) {
+static void note_output(Spread *spread, const Tensor *output) {
     Tensor found = *spread->expected;
     found.data = output->data;
     for (int64_t i = 0, count = type_elements(&found.type); i < count; i++) {
@@ -130,6 +132,25 @@ static void note_run(Spread *spread, const Tensor *output) {
         else
             spread->is_free[i] = true;
     }
+}
+
+static void note_run(const Trial *trial, Spread *spreads) {
+    if (!run_sample(trial)) return; /* a nudge has put an index out of range */
+    for (int i = 0; i < trial->build->graph->output_count; i++) note_output(&spreads[i], trial->runner->outputs[i]);
+}
+
+/* Sums in float16 round at every step, so their order matters more than any nudge shows, and a fallback may not have
+ * them at all. What they change is allowed for too. */
+static bool note_other_sums(Context *context, const Trial *trial, const Samples *samples, Spread *spreads) {
+    const Build *build = trial->build;
+    bool has_such = false;
+    for (int i = 0; i < build->graph->node_count; i++) has_such |= build->graph->nodes[i]->float16_sums;
+    if (!has_such) return true;
+    Trial other = {build, .test = trial->test};
+    if (!load_stand_in(context, &other, !target_float16_sums(build->codegen.target))) return false;
+    load_inputs(context, &other, samples);
+    note_run(&other, spreads);
+    return true;
 }
 
 /* The share of an output's magnitude that is always allowed, for the roundings that no nudge reaches. Products with
@@ -180,7 +201,7 @@ static void settle_ranges(const Trial *trial, const Spread *spreads) {
 
 static bool measure(Context *context, Trial *trial, const Samples *samples) {
     const Build *build = trial->build;
-    if (!load_stand_in(context, trial)) return false;
+    if (!load_stand_in(context, trial, target_float16_sums(build->codegen.target) != NULL)) return false;
     memcpy(trial->test->lengths, samples->lengths, sizeof samples->lengths);
     /* Only a second call reads what the first left in the state, but a cache may have no room for it. */
     trial->test->calls = trial->runner->reset && !graph_lengths(context, build->graph).kept_count ? 2 : 1;
@@ -200,9 +221,9 @@ static bool measure(Context *context, Trial *trial, const Samples *samples) {
     for (int run = 0; run < NUDGED_RUNS && !build->codegen.reproducible; run++) {
         uint64_t random = 1 + (uint64_t)run / 2;
         for (int i = 0; i < trial->nudged_count; i++) nudge(&trial->nudged[i], &random, run % 2);
-        if (!run_sample(trial)) continue;
-        for (int i = 0; i < count; i++) note_run(&spreads[i], trial->runner->outputs[i]);
+        note_run(trial, spreads);
     }
+    if (!note_other_sums(context, trial, samples, spreads)) return false;
     settle_ranges(trial, spreads);
     return true;
 }

@@ -41,5 +41,5 @@ install_symlink('ampc-flags.1', pointing_to: 'ampc.1', install_dir: get_option('
 install_data('../README.md', install_dir: manual_folder)
 install_subdir('../docs', install_dir: manual_folder)
 # Less the script that needs a checkout, and what the manual's commands build among the examples.
-install_subdir('../examples', exclude_files: 'firmware/run', exclude_directories: 'make/build',
+install_subdir('../examples', exclude_files: 'firmware/run', exclude_directories: ['make/build', 'main_loop/build'],
   install_dir: manual_folder)

@@ -49,6 +49,18 @@ static const char *section_name(Context *context, SectionRole role, const char *
                         role == SECTION_WEIGHTS ? ".weights" : "");
 }
 
+/* The weights' section grows by itself, so it cannot be one that LLVM fills too, or gives another meaning. */
+static const char *users_section(Context *context, const char *name) {
+    static const char *const taken[] = {".ARM.",   ".bss",    ".comment",    ".debug",      ".eh_frame",
+                                        ".fini",   ".group",  ".init",       ".note",       ".preinit_array",
+                                        ".rel",    ".riscv.", ".rodata.cst", ".rodata.str", ".sbss",
+                                        ".strtab", ".symtab", ".tbss",       ".tdata"};
+    bool is_free = !strchr(name, ',') && strcmp(name, ".text") != 0 && strcmp(name, ".rodata") != 0;
+    for (int i = 0; i < COUNT(taken); i++) is_free &= strncmp(name, taken[i], strlen(taken[i])) != 0;
+    if (!is_free) refuse_section(context, name);
+    return is_free ? name : NULL;
+}
+
 static bool is_loaded(const char *section) {
     static const char *const for_the_linker[] = {".rel", ".strtab", ".symtab", ".ARM.attributes", ".riscv.attributes"};
     for (int i = 0; i < COUNT(for_the_linker); i++)
@@ -86,4 +98,4 @@ static void suit_bare_metal(Context *context, Bytes object) {
     memset((uint8_t *)object.data + note, 0, GET(object.data, 0, Ehdr, e_shentsize));
 }
 
-const ObjectFormat elf_format = {section_name, NULL, is_loaded, imported_name, reserve, grow, suit_bare_metal};
+const ObjectFormat elf_format = {section_name, users_section, is_loaded, imported_name, reserve, grow, suit_bare_metal};

@@ -37,6 +37,8 @@ typedef struct {
     void (*suit_bare_metal)(Context *context, Bytes object);
 } ObjectFormat;
 
+bool refuse_section(Context *context, const char *name); /* for the weights */
+
 extern const ObjectFormat elf_format;
 
 const ObjectFormat *object_format_of(System system);

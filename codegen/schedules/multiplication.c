@@ -140,7 +140,7 @@ Multiplication choose_multiplication(const CodegenOptions *options, const Kernel
         Multiplication trial = {row};
         if (!target_has_multiply_add(target, row) || multiplies_plainly(&trial)) continue;
         if (!adapt(&trial, kernel, needs_repacking(target, kernel))) continue;
-        if (multiplies_on_amx(&trial)) amx = trial;
+        if (multiplies_on_amx(&trial) && !options->step_work) amx = trial; /* its blocks are not cut to fit a step */
         for (; !multiplies_on_amx(&trial) && trial.patches <= may_use_patches(kernel, &trial); trial.patches++)
             if (cost_of(target, kernel, &trial) < cost_of(target, kernel, &best)) best = trial;
     }

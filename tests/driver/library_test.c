@@ -5,6 +5,7 @@
 
 #include "driver/ampc.h"
 #include "frontend/tensor_file.h"
+#include "support/bytes.h"
 #include "support/file.h"
 #include "tests/unit.h"
 
@@ -29,6 +30,27 @@ static void assert_same_result(Ampc *a, Ampc *b, AmpcResult result) {
     const void *a_data = ampc_result(a, result, &a_size), *b_data = ampc_result(b, result, &b_size);
     ck_assert(a_size > 0 && a_size == b_size && memcmp(a_data, b_data, a_size) == 0);
 }
+
+START_TEST(a_weights_file_is_a_result) {
+    Ampc *ampc = load_digits(NULL);
+    ampc_set_option(ampc, "precision", "fp32");
+    ampc_set_option(ampc, "weights-out", "/nowhere/digits.weights");
+    ampc_set_option(ampc, "ram", "fast=1K");
+    ampc_set_option(ampc, "ram", "slow=1M");
+    ampc_set_option(ampc, "step-work", "10K");
+    ampc_set_option(ampc, "self-test", NULL);
+    ck_assert_int_eq(ampc_compile(ampc), AMPC_OK);
+    Bytes file;
+    file.data = ampc_result(ampc, AMPC_WEIGHTS, &file.size);
+    ck_assert(bytes_start_with(file, "ampcwts1"));
+    ck_assert_contains(ampc_result(ampc, AMPC_HEADER, NULL),
+                       arena_format(test_context(), "DIGITS_WEIGHTS_BYTES %zu\n", file.size));
+    AmpcModel *model; /* for this process it has its weights, and one workspace */
+    ck_assert_int_eq(ampc_instantiate(ampc, &model), AMPC_OK);
+    ampc_model_destroy(model);
+    ampc_destroy(ampc);
+}
+END_TEST
 
 START_TEST(memory_serves_as_well_as_files) {
     Ampc *from_files = load_digits(NULL), *from_memory = ampc_create();
@@ -172,6 +194,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, memory_serves_as_well_as_files);
+    tcase_add_test(tests, a_weights_file_is_a_result);
     tcase_add_test(tests, a_failure_is_described_and_forgotten);
     tcase_add_test(tests, a_command_writes_its_file);
     ADD_ROWS(tests, a_file_cut_short_is_an_error, bytes_lost);

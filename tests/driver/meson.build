@@ -10,7 +10,9 @@ command_tests += [
   'run_test',
   'shared_library_test',
   'selection_test',
+  'stepping_test',
   'streaming_test',
   'stub_test',
   'usage_test',
+  'weights_file_test',
 ]

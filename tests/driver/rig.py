@@ -5,7 +5,8 @@ import re
 import sys
 
 import numpy as np
-from command import ROOT, STRICT, CommandTest
+from codegen.network import NetworkTest
+from command import ROOT, STRICT
 
 sys.path.append(str(ROOT / "benchmarks"))
 from boards import BOARDS  # noqa: E402
@@ -24,21 +25,25 @@ PROGRAM = r"""
 #include "net.h"
 #define ALIGNED __attribute__((aligned(64)))
 #define ARRAY(name, bytes) static unsigned char name[(bytes) + 64] ALIGNED;
-#define INCLUDE(name) __asm__(".pushsection .rodata.rig.weights, \"a\"\n.balign 64\n" #name ": .incbin \"" #name ".bin\"\n.popsection"); \
-                      extern const unsigned char name[] __attribute__((visibility("hidden")));
+#ifdef __ELF__
+#define CONSTANT(name) static const unsigned char name[] ALIGNED __attribute__((section(".rodata.rig.weights")))
+#else
+#define CONSTANT(name) static const unsigned char name[] ALIGNED
+#endif
 @DECLARATIONS@
 static void show(const char *name, uint64_t value) {
     board_print(name), board_print(" "), board_print_number(value), board_print("\n");
 }
 static uint32_t hash;
 static void soil(volatile unsigned char *bytes, unsigned count) { while (count--) bytes[count] = 0xFF; }
-static void digest(const unsigned char *bytes, unsigned count) { while (count--) hash = hash * 16777619u + bytes[count]; }
+static void digest(const unsigned char *bytes, unsigned count) {
+    while (count--) hash = hash * 16777619u + bytes[count];
+}
 static unsigned trespasses;
 static void check_guard(const unsigned char *bytes, unsigned count) {
     for (unsigned i = count - 64; i < count; i++) trespasses += bytes[i] != 0xFF;
 }
 #ifdef NET_WEIGHTS_BYTES
-INCLUDE(file)
 static const struct net_weights *weights;
 #endif
 #ifdef NET_KERNEL_COUNT
@@ -100,7 +105,8 @@ int main(void) {
     show("steps", steps), show("longest_ticks", longest);
 #endif
 #ifdef NET_KERNEL_COUNT
-    for (int i = 0; i < NET_KERNEL_COUNT; i++) board_print("kernel"), board_print_number((uint64_t)i), show("", (uint64_t)pieces[i]);
+    for (int i = 0; i < NET_KERNEL_COUNT; i++)
+        board_print("kernel"), board_print_number((uint64_t)i), show("", (uint64_t)pieces[i]);
 #endif
 #ifdef NET_WRONG_RESULT
     show("self_test", (uint64_t)net_self_test(@TEST_ARGUMENTS@));
@@ -111,8 +117,8 @@ int main(void) {
 """
 
 
-def program(report, lengths, calls):
-    """The inputs are in in0.bin, in1.bin and so on, and any weights in file.bin."""
+def program(report, constants, lengths, calls):
+    """`constants` has the bytes of in0, in1 and so on, and of any weights `file`."""
     inputs = [f"in{i}" for i in range(len(report["inputs"]))]
     outputs = {f"out{i}": port["bytes"] for i, port in enumerate(report["outputs"])}
     state = {"state": "NET_STATE_BYTES"} if report["state_bytes"] else {}
@@ -128,8 +134,12 @@ def program(report, lengths, calls):
         return [f"(void *){name}" for name in names]
 
     parts = {
-        "DECLARATIONS": "\n".join([*(f"INCLUDE({name})" for name in inputs),
-                                   *(f"ARRAY({name}, {size})" for name, size in arrays.items())]),
+        "DECLARATIONS": "\n".join(
+            [
+                *(f"CONSTANT({name}) = {{{str(list(data))[1:-1]}}};" for name, data in constants.items()),
+                *(f"ARRAY({name}, {size})" for name, size in arrays.items()),
+            ]
+        ),
         "ARGUMENTS": ", ".join([*cast([*inputs, *outputs]), *map(str, lengths), *memory]),
         "TEST_ARGUMENTS": ", ".join([*cast(outputs), *memory]),
         "RESET": f"trespasses += net_reset({', '.join([*weights, *state])}) != NET_OK;" if state else "",
@@ -142,26 +152,29 @@ def program(report, lengths, calls):
     return re.sub(r"@(\w+)@", lambda name: parts[name[1]], PROGRAM)
 
 
-class RigTest(CommandTest):
+class RigTest(NetworkTest):
     def build(self, *words, board=None):
-        """Writes net.o, and leaves its report in self.report."""
+        """Writes net.o, and leaves its report in self.built."""
         self.board = BOARDS[board] if board else None
         self.ampc(*words, *(self.board.ampc_flags if board else []), "-o", "net.o", "--report=net.json")
-        self.report = json.loads(self.read("net.json"))
-        return self.report
+        self.built = json.loads(self.read("net.json"))
+        return self.built
 
-    def drive(self, inputs, lengths=(), calls=1):
-        """Runs net.o, and returns what the program printed. The statuses are those of the last call."""
-        for number, (port, tensor) in enumerate(zip(self.report["inputs"], inputs, strict=True)):
-            self.write(f"in{number}.bin", np.ascontiguousarray(tensor, port["dtype"]).tobytes())
-        self.write("main.c", program(self.report, lengths, calls))
+    def drive(self, inputs, lengths=(), calls=1, platform=None):
+        """Runs net.o with any weights in file.bin, and returns what was printed: of a status, the last."""
+        ports = enumerate(zip(self.built["inputs"], inputs, strict=True))
+        constants = {f"in{i}": np.ascontiguousarray(tensor, port["dtype"]).tobytes() for i, (port, tensor) in ports}
+        if "code_id" in self.built:
+            constants["file"] = (self.folder / "file.bin").read_bytes()
+        self.write("main.c", program(self.built, constants, lengths, calls))
         if self.board:
             self.board.link(["main.c", "net.o"], self.folder)
             printed = self.board.run(self.folder)
         else:
-            self.execute("cc", *STRICT, f"-I{ROOT}/examples/firmware", "main.c", self.write("host.c", HOST), "net.o",
-                         "-o", "main")
-            printed = self.execute("./main").stdout
+            compiler, emulator = (platform.compiler.split(), platform.emulator.split()) if platform else (["cc"], [])
+            sources = ["main.c", self.write("host.c", HOST), "net.o"]
+            self.execute(*compiler, *STRICT, f"-I{ROOT}/examples/firmware", *sources, "-o", "main.exe")
+            printed = self.execute(*emulator, "./main.exe").stdout
         facts = {name: int(value) for name, value in map(str.split, printed.splitlines())}
         self.assertEqual(facts.get("trespasses", 0), 0)
         return facts

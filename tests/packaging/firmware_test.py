@@ -1,12 +1,14 @@
 """The digit classifier as firmware under QEMU, alone and with other models in one image."""
 
 import os
+import re
+import shutil
 
 import numpy as np
 from command import AMPC, ROOT
 from digits import read_tensors
 from driver.models import DIGITS, SAMPLES
-from installed import BOARDS, DigitsTest
+from installed import BOARDS, DigitsTest, InstalledTest
 
 # `whole` and `tight` are the classifier under two budgets. They take turns in one workspace.
 SHARING = r"""
@@ -78,3 +80,20 @@ class Firmware(DigitsTest):
     def sizes(self):
         """Of the code, data and zeroed data in the image."""
         return self.execute("size", "firmware.elf").stdout.splitlines()[1].split()[:3]
+
+
+class MainLoop(InstalledTest):
+    def test_the_example_as_its_readme_builds_it(self):
+        shutil.copytree(self.prefix / "share/doc/ampc/examples", self.folder / "my examples")
+        folder = self.folder / "my examples/main_loop"
+        commands = (folder / "README.md").read_text().split("```")[1].removeprefix("sh")
+        printed = self.execute("sh", "-ec", commands, cwd=folder, input="").stdout
+        self.assert_reads_digits(printed)
+        self.assertRegex(printed, r"\(nn.conv2d\): [1-9]\d+ ticks")
+        waited = int(re.search(r"at most (\d+) ticks", printed)[1])
+        self.assertLess(BOARDS["m7"].instructions(waited), 5 * 5000)
+
+        weights = folder / "build/digits.weights"
+        weights.write_bytes(weights.read_bytes()[:-100])
+        emulator = commands[commands.index("qemu") :]
+        self.assertIn("not fit to run", self.execute("sh", "-ec", emulator, cwd=folder, input="", status=1).stdout)
