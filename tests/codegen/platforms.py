@@ -42,5 +42,5 @@ PLATFORMS = {
     "rvv-on-longer": risc_v("rv64gcv", 1024),
     "rvv256": risc_v("rv64gcv_zvl256b", 256),
     "rvv512": risc_v("rv64gcv_zvl512b", 512),
-    "wine": Platform("--target x86_64-w64-mingw32 --cpu native", "x86_64-w64-mingw32-gcc", "wine"),
+    "wine": Platform("--target x86_64-w64-mingw32 --cpu native", "x86_64-w64-mingw32-gcc", "wine main.exe"),
 }
