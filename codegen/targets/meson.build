@@ -1,4 +1,5 @@
 sources += files(
+  'choice.c',
   'extensions.c',
   'feature_names.c',
   'multiply_add.c',
