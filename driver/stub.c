@@ -230,6 +230,12 @@ static const char *renamings(const Build *build, const Compiled *compiled, const
     return text.data;
 }
 
+/* On bare metal, the start-up code of a program that is built without the FPU leaves it off. */
+static bool needs_arm_fpu(const Target *target) {
+    bool is_arm = target->architecture == ARCHITECTURE_THUMB || target->architecture == ARCHITECTURE_ARM;
+    return is_arm && target->bare_metal && target->has_fpu;
+}
+
 static Bytes print(const Build *build, const Compiled *compiled, unsigned stamp) {
     Context *context = build->context;
     const CodegenOptions *codegen = &build->codegen;
@@ -241,7 +247,7 @@ static Bytes print(const Build *build, const Compiled *compiled, unsigned stamp)
         {"PREFIX", identifier_upper(context, codegen->prefix)},
         {"target", quoted(context, variants_description(context, target))},
         {"variants", variant_names(context, target)},
-        {"needs_fpu", only_if(target->architecture == ARCHITECTURE_THUMB && target->has_fpu)},
+        {"needs_fpu", only_if(needs_arm_fpu(target))},
         {"needs_helium", only_if(target->has_helium)},
         {"workspace_sizes", interface.sizes.data},
         {"workspace_align", number(context, target->alignment)},

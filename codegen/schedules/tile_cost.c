@@ -63,15 +63,19 @@ bool hides_integer_sums(const Target *target, Dtype sum) {
     return target->architecture == ARCHITECTURE_RISCV && target->lanes == 1 && sum == DTYPE_INT32;
 }
 
+/* For 32-bit Arm and WebAssembly, LLVM would do the loads of all the steps first, and they would not fit in registers.
+ */
+int64_t plain_unrolled_steps(const Target *target) {
+    return target->architecture == ARCHITECTURE_ARM || target->architecture == ARCHITECTURE_WASM ? 1 : 4;
+}
+
 /* LLVM would add up the products of several steps before it adds them to their sum, and run out of registers. */
 int64_t most_unrolled_steps(const InnerLoop *loop) {
     if (multiplication_walks(&loop->multiplication)) return LONGEST_WALK;
-    if (loop->target->architecture == ARCHITECTURE_ARM) return 1; /* there it would do all the steps' loads first */
-    if (loop->multiplication.split) return 2;
     return loop->multiplication.storage.bits || (adds_apart(instruction_of(&loop->multiplication)) &&
                                                  !hides_integer_sums(loop->target, loop->kernel->window.dtype))
                ? 1
-               : 4;
+               : plain_unrolled_steps(loop->target);
 }
 
 static bool columns_fit(const InnerLoop *loop, int64_t rows, int64_t vectors) {

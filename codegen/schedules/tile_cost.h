@@ -16,6 +16,7 @@ typedef struct {
 double step_cost(const InnerLoop *loop, int64_t rows, int64_t vectors);
 bool fits_registers(const InnerLoop *loop, int64_t rows, int64_t vectors);
 int64_t most_unrolled_steps(const InnerLoop *loop); /* in one pass of the loop */
+int64_t plain_unrolled_steps(const Target *target); /* the same, for a tile of plain floats */
 
 /* Whether a tile hides each sum from LLVM, so that steps can be unrolled without their additions being regrouped. */
 bool hides_integer_sums(const Target *target, Dtype sum);
