@@ -24,6 +24,7 @@ typedef struct {
     Value first_input, weights;
     Cursor result;
     Value pixels;
+    Value section;           /* of the sum */
     int64_t position_pixels; /* 0, or if the block's axis has a run-time extent, what `pixels` is a multiple of */
     int64_t full_pixels, last_pixels; /* the two values that `pixels` can have: in a full block, and in the last */
 } Block;
@@ -92,7 +93,8 @@ static void place_results(const Block *block, Cursor result, Value pixel, int ro
 typedef struct {
     Tile tile;
     int64_t columns;
-    Value weights;
+    Value weights, waiting;
+    Value next_weights; /* those that will be read after these */
     Cursor result;
 } Panel;
 
@@ -105,6 +107,22 @@ static void prefetch_results(const Block *block, const Panel *panel, Value pixel
         cursor_prefetch(results[row], channel_axis(block->frame->kernel), panel->columns);
 }
 
+static void sum_section(const Block *block, Panel *panel, Value pixel, const Value *inputs, Sums sums) {
+    Emitter *emitter = block->frame->emitter;
+    Tile *tile = &panel->tile;
+    int64_t width = (int64_t)tile->vectors * emitter->target->lanes, floats = tile->rows * width;
+    Value waiting = v_advance(emitter, panel->waiting, DTYPE_FLOAT32, v_index_affine(emitter, pixel, width, 0));
+    Value next = v_offset(emitter, waiting, DTYPE_FLOAT32, floats);
+    tile->prefetches[tile->prefetch_count++] =
+        (Prefetch){v_variable(emitter, next), divide_up(floats * (int64_t)sizeof(float), tile_passes(tile))};
+    resume_sums(emitter, tile, waiting, width, v_index_less(emitter, v_index(emitter, 0), block->section), sums);
+    Value weights = to_slice(emitter, tile, panel->weights, tile->weight_dtype, step_elements(&tile->multiplication));
+    emit_tile(emitter, tile, inputs, weights, sums);
+    Value last = v_index(emitter, block->schedule->sections - 1);
+    EMIT_IF (emitter, goes_on, v_index_less(emitter, block->section, last))
+        suspend_sums(emitter, tile, waiting, width, sums);
+}
+
 static void emit_rows(const Block *block, Panel panel, Value pixel, int64_t rows) {
     Emitter *emitter = block->frame->emitter;
     const Kernel *kernel = block->frame->kernel;
@@ -113,17 +131,24 @@ static void emit_rows(const Block *block, Panel panel, Value pixel, int64_t rows
     tile->rows = (int)rows;
     Value inputs[MAX_TILE_ROWS];
     place_inputs(block, pixel, tile, inputs);
-    if (target->level2_bytes) prefetch_results(block, &panel, pixel);
+    Value is_last = v_index_equal(emitter, block->section, v_index(emitter, block->schedule->sections - 1));
+    if (target->level2_bytes)
+        EMIT_IF (emitter, will_finish, is_last) prefetch_results(block, &panel, pixel);
     Sums sums;
-    emit_whole_tile(emitter, tile, inputs, panel.weights, sums);
+    if (block->schedule->sections > 1)
+        sum_section(block, &panel, pixel, inputs, sums);
+    else
+        emit_whole_tile(emitter, tile, inputs, panel.weights, sums);
 
-    Cursor results[MAX_TILE_ROWS], places[MAX_TILE_ROWS];
-    place_results(block, panel.result, pixel, tile->rows, results);
-    for (int vector = 0; vector < tile->vectors; vector++) {
-        for (int row = 0; row < rows; row++)
-            places[row] = cursor_step(results[row], channel_axis(kernel), vector * target->lanes);
-        cursor_finish(places, sums[vector], tile->rows, channel_axis(kernel),
-                      lanes_within(target, panel.columns, vector));
+    EMIT_IF (emitter, finishes, is_last) {
+        Cursor results[MAX_TILE_ROWS], places[MAX_TILE_ROWS];
+        place_results(block, panel.result, pixel, tile->rows, results);
+        for (int vector = 0; vector < tile->vectors; vector++) {
+            for (int row = 0; row < rows; row++)
+                places[row] = cursor_step(results[row], channel_axis(kernel), vector * target->lanes);
+            cursor_finish(places, sums[vector], tile->rows, channel_axis(kernel),
+                          lanes_within(target, panel.columns, vector));
+        }
     }
 }
 
@@ -172,7 +197,8 @@ static void prefetch_next_panel(const Block *block, Panel *panel) {
     const Kernel *kernel = block->frame->kernel;
     const Access *weights = &kernel_weights_load(kernel)->access;
     Tile *tile = &panel->tile;
-    int64_t elements = panel->columns * weights->strides[1], size = dtypes[weights->buffer->dtype].bytes;
+    int64_t elements = panel->columns * weights->strides[1] / block->schedule->sections,
+            size = dtypes[weights->buffer->dtype].bytes;
     int64_t tiles = divide_up(block->full_pixels, block->schedule->rows);
     int64_t bytes = divide_up(elements * size, tiles * tile_passes(tile));
     if (!emitter->target->level2_bytes || weights->buffer->kind != BUFFER_WEIGHTS) return;
@@ -181,8 +207,7 @@ static void prefetch_next_panel(const Block *block, Panel *panel) {
     bool is_narrow = size == 1 && block->schedule->cold; /* bytes are used up so fast that small layers wait too */
     if (tile->streams || !(is_large || is_narrow) || (bytes > MOST_PREFETCHED && !tile->multiplication.storage.bits))
         return;
-    Value next = v_offset(emitter, panel->weights, weights->buffer->dtype, tile->columns * weights->strides[1]);
-    next = to_slice(emitter, tile, next, weights->buffer->dtype, weights->strides[1]);
+    Value next = to_slice(emitter, tile, panel->next_weights, weights->buffer->dtype, weights->strides[1]);
     tile->prefetches[tile->prefetch_count++] = (Prefetch){v_variable(emitter, next), bytes};
 }
 
@@ -222,8 +247,29 @@ static void emit_line_by_line(const Block *block, const Panel *panel, int64_t li
     }
 }
 
+/* A section is a share of the outermost axis that is summed. */
+static void enter_section(Block *block, Panel *panel, Value first_column) {
+    Emitter *emitter = block->frame->emitter;
+    Tile *tile = &panel->tile;
+    DepthAxis *outermost = &tile->depth[0];
+    outermost->steps /= block->schedule->sections;
+    Value elements = v_index_affine(emitter, block->section, outermost->steps * outermost->source_stride, 0);
+    block->first_input = v_advance(emitter, block->first_input, tile->source_dtype, elements);
+    int64_t length = outermost->steps * outermost->weight_stride;
+    elements = v_index_affine(emitter, block->section, length, 0);
+    panel->weights = v_advance(emitter, panel->weights, tile->weight_dtype, elements);
+    Value last_column = v_index(emitter, kernel_columns(block->frame->kernel) - panel->columns);
+    Value again = v_offset(emitter, block->weights, tile->weight_dtype, length);
+    Value next = v_select(emitter, v_index_less(emitter, first_column, last_column), panel->next_weights, again);
+    panel->next_weights = v_advance(emitter, next, tile->weight_dtype, elements);
+    Value waiting = v_offset(emitter, block->frame->pointers[0], DTYPE_UINT8, block->schedule->waiting_offset);
+    panel->waiting =
+        v_advance(emitter, waiting, DTYPE_FLOAT32, v_index_affine(emitter, first_column, block->full_pixels, 0));
+}
+
 /* Runs every tile of the block over so many columns. They start `slice` columns into their panel, unless it is NULL. */
-static void emit_slice(const Block *block, Value first_column, int64_t stored_columns, Value slice, int64_t columns) {
+static void emit_slice(const Block *whole, Value first_column, int64_t stored_columns, Value slice, int64_t columns) {
+    Block own = *whole, *block = &own;
     Emitter *emitter = block->frame->emitter;
     const Kernel *kernel = block->frame->kernel;
     const Access *weights = &kernel_weights_load(kernel)->access;
@@ -231,8 +277,11 @@ static void emit_slice(const Block *block, Value first_column, int64_t stored_co
     panel.tile.slice = slice;
     panel.weights = v_advance(emitter, block->weights, weights->buffer->dtype,
                               v_index_affine(emitter, first_column, weights->strides[1], 0));
+    panel.next_weights =
+        v_offset(emitter, panel.weights, weights->buffer->dtype, panel.tile.columns * weights->strides[1]);
     if (slice) first_column = v_index_add(emitter, first_column, slice);
     panel.result = cursor_move(block->result, channel_axis(kernel), first_column);
+    if (block->schedule->sections > 1) enter_section(block, &panel, first_column);
     prefetch_next_panel(block, &panel);
 
     int64_t rows = block->schedule->rows, line = tile_line(kernel, block->schedule);
@@ -342,7 +391,10 @@ static void emit_block(const Frame *frame, const Value *coordinates) {
     block.first_input = schedule->staged ? frame->pointers[0] : *cursor_root(source);
     if (schedule->multiplication.patches) block.first_input = emit_patches(frame);
 
-    emit_panels(&block, coordinates[block_axis + 2], coordinates[block_axis], positions);
+    EMIT_FOR (emitter, section, maximum(schedule->sections, 1)) {
+        block.section = section.index;
+        emit_panels(&block, coordinates[block_axis + 2], coordinates[block_axis], positions);
+    }
 }
 
 /* A unit's coordinates are the axes before the block's, then the block, the group and the part. It is skipped if one

@@ -130,6 +130,31 @@ void emit_tile(Emitter *emitter, const Tile *tile, const Value *rows, Value weig
     family_of(tile)->give_sums(&registers, sums);
 }
 
+void resume_sums(Emitter *emitter, const Tile *tile, Value place, int64_t pitch, Value has_waited, Sums sums) {
+    int lanes = emitter->target->lanes, count = tile->rows * tile->vectors;
+    Variable initial[MAX_TILE_ROWS * MAX_TILE_VECTORS];
+    for (int i = 0; i < count; i++)
+        initial[i] = v_variable(emitter, v_constant(emitter, DTYPE_FLOAT32, (Scalar){0}, lanes));
+    EMIT_IF (emitter, branch, has_waited) {
+        for (int i = 0; i < count; i++) {
+            int64_t offset = i / tile->vectors * pitch + (int64_t)(i % tile->vectors) * lanes;
+            Value own = v_offset(emitter, place, DTYPE_FLOAT32, offset);
+            v_set(emitter, initial[i], v_load(emitter, own, DTYPE_FLOAT32, 1, (Lanes){lanes, lanes}));
+        }
+    }
+    for (int i = 0; i < count; i++) sums[i % tile->vectors][i / tile->vectors] = v_get(emitter, initial[i]);
+}
+
+void suspend_sums(Emitter *emitter, const Tile *tile, Value place, int64_t pitch, Sums sums) {
+    int lanes = emitter->target->lanes;
+    for (int row = 0; row < tile->rows; row++) {
+        for (int vector = 0; vector < tile->vectors; vector++) {
+            Value own = v_offset(emitter, place, DTYPE_FLOAT32, row * pitch + (int64_t)vector * lanes);
+            v_store(emitter, own, DTYPE_FLOAT32, 1, (Lanes){lanes, lanes}, sums[vector][row]);
+        }
+    }
+}
+
 Value to_slice(Emitter *emitter, const Tile *tile, Value pointer, Dtype dtype, int64_t elements) {
     return tile->slice ? v_advance(emitter, pointer, dtype, v_index_affine(emitter, tile->slice, elements, 0))
                        : pointer;

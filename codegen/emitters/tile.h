@@ -55,6 +55,11 @@ Value to_slice(Emitter *emitter, const Tile *tile, Value pointer, Dtype dtype, i
 /* sums += rows x weights, with the sums in registers throughout. */
 void emit_tile(Emitter *emitter, const Tile *tile, const Value *rows, Value weights, Sums sums);
 
+/* Between the parts of a long sum, a tile's sums wait in memory, with its rows `pitch` floats apart. They start from
+ * zero unless `has_waited` holds. */
+void resume_sums(Emitter *emitter, const Tile *tile, Value place, int64_t pitch, Value has_waited, Sums sums);
+void suspend_sums(Emitter *emitter, const Tile *tile, Value place, int64_t pitch, Sums sums);
+
 /* sums = rows x panel, where the panel's columns are whole, with any header that they start with. */
 void emit_whole_tile(Emitter *emitter, const Tile *tile, const Value *rows, Value panel, Sums sums);
 

@@ -75,30 +75,17 @@ static void multiply_rows(const CellBlock *block, Product product, Value first, 
     Tile *tile = &product.tile;
     tile->rows = (int)rows;
     int64_t pitch = block->layout.cell_sums, depth = block->form.summed_taps * block->schedule->chunk;
-    int64_t lanes = block->lanes.width;
     Value inputs[MAX_TILE_ROWS], first_input = scratch_at(block, product.inputs, first, depth);
     Value stored = scratch_at(block, product.sums, first, pitch);
-    Value zero = v_constant(emitter, DTYPE_FLOAT32, (Scalar){0}, block->lanes.width);
-    Variable initial[MAX_TILE_VECTORS][MAX_TILE_ROWS];
-    for (int i = 0; i < rows * tile->vectors; i++)
-        initial[i % tile->vectors][i / tile->vectors] = v_variable(emitter, zero);
-    EMIT_IF (emitter, branch, product.resumes)
-        for (int row = 0; row < rows; row++)
-            for (int vector = 0; vector < tile->vectors; vector++)
-                v_set(emitter, initial[vector][row], scratch_load(block, stored, row * pitch + vector * lanes));
+    for (int row = 0; row < rows; row++) inputs[row] = v_offset(emitter, first_input, DTYPE_FLOAT32, row * depth);
     Sums sums;
-    for (int row = 0; row < rows; row++) {
-        inputs[row] = v_offset(emitter, first_input, DTYPE_FLOAT32, row * depth);
-        for (int vector = 0; vector < tile->vectors; vector++) sums[vector][row] = v_get(emitter, initial[vector][row]);
-    }
+    resume_sums(emitter, tile, stored, pitch, product.resumes, sums);
     /* The rows of a tile are one run of memory, and the next tiles follow it. */
     Value ahead = v_offset(emitter, first_input, DTYPE_FLOAT32, maximum(FETCH_AHEAD, rows * depth));
     int64_t bytes = rows * depth * (int64_t)sizeof(float) / tile_passes(tile);
     tile->prefetches[tile->prefetch_count++] = (Prefetch){v_variable(emitter, ahead), bytes};
     emit_tile(emitter, tile, inputs, product.weights, sums);
-    for (int row = 0; row < rows; row++)
-        for (int vector = 0; vector < tile->vectors; vector++)
-            scratch_store(block, stored, row * pitch + vector * lanes, sums[vector][row]);
+    suspend_sums(emitter, tile, stored, pitch, sums);
 }
 
 /* Only the last block can have cells left over. Under a run-time extent it may have any number, and a whole tile takes

@@ -1,6 +1,5 @@
 /* winograd_outputs.c - transform each cell's sums back into outputs, and finish them. A cell that cannot be trusted is
  * computed again, directly. */
-#include "codegen/emitters/stage.h"
 #include "codegen/emitters/winograd_block.h"
 
 enum { DIRECT_ROWS = 4 }; /* no more than the fewest planes, whose room their sums take */
@@ -63,18 +62,17 @@ static void finish_transformed(const CellBlock *block, const Cell *cell) {
 }
 
 /* Adds one tap of one chunk of channels to the sums of a few outputs. */
-static void multiply_directly(const CellBlock *block, const Value *pixels, Value weights, Value stored) {
+static void multiply_directly(const CellBlock *block, const Value *pixels, Value weights, Value stored,
+                              Value has_begun) {
     Tile tile = packed_weight_format(block);
     tile.rows = DIRECT_ROWS;
     tile.source_dtype = expression_root(&block->kernel->window.source)->access.buffer->dtype;
     tile.unroll = 1;
     tile_add_depth(&tile, (DepthAxis){block->schedule->chunk, 1, kernel_taps(block->kernel) * block->stored_columns});
     Sums sums;
-    for (int i = 0; i < tile.rows * tile.vectors; i++)
-        sums[i % tile.vectors][i / tile.vectors] = scratch_load(block, stored, (int64_t)i * block->lanes.width);
+    resume_sums(block->emitter, &tile, stored, block->columns, has_begun, sums);
     emit_tile(block->emitter, &tile, pixels, weights, sums);
-    for (int i = 0; i < tile.rows * tile.vectors; i++)
-        scratch_store(block, stored, (int64_t)i * block->lanes.width, sums[i % tile.vectors][i / tile.vectors]);
+    suspend_sums(block->emitter, &tile, stored, block->columns, sums);
 }
 
 /* Leaves the sums of DIRECT_ROWS outputs at `sums`, as [output][column]. `first` is the first one's first input. */
@@ -83,7 +81,6 @@ static void sum_directly(const CellBlock *block, Pixel first, Value packed, Valu
     const Kernel *kernel = block->kernel;
     int64_t taps[MAX_WINDOW_RANK];
     for (int axis = 0; axis < kernel->window.rank; axis++) taps[axis] = kernel->window.axes[axis].taps;
-    emit_fill(emitter, sums, DTYPE_FLOAT32, DIRECT_ROWS * block->columns, (Scalar){0});
     EMIT_STRIPS (emitter, chunk, kernel_channels(kernel), block->schedule->chunk) {
         Pixel channels = first;
         channels.cursor = cursor_move(first.cursor, channel_axis(kernel), chunk.index);
@@ -93,7 +90,7 @@ static void sum_directly(const CellBlock *block, Pixel first, Value packed, Valu
             Value step = v_index_add(emitter, first_tap, tap.index);
             Value elements = v_index_affine(emitter, step, block->stored_columns, 0);
             Value weights = v_advance(emitter, packed, kernel_weights_load(kernel)->access.buffer->dtype, elements);
-            multiply_directly(block, pixels, weights, sums);
+            multiply_directly(block, pixels, weights, sums, v_index_less(emitter, v_index(emitter, 0), step));
         }
     }
 }

@@ -41,6 +41,7 @@ static void print_contract(Text *text, const ScheduledKernel *scheduled) {
     text_format(text, "    unit: a block of %" PRId64 " along i%" PRId64, schedule->block_rows, schedule->block_axis);
     if (schedule->staged)
         text_format(text, ", staged as %s", dtypes[staged_dtype(&scheduled->kernel, multiplication)].name);
+    if (schedule->sections > 1) text_format(text, ", summed in %s", counted(text, schedule->sections, "section"));
     if (multiplication->patches) text_format(text, " and copied to patches");
     print_parts_and_tile(text, schedule->parts, contract_tile_rows(schedule), schedule->vectors);
     if (multiplies_on_amx(multiplication)) {

@@ -48,6 +48,9 @@ typedef struct {
     /* A block is `block_rows` positions along `block_axis`, with the whole of every later axis. A unit is one block of
      * one group, for one of `parts` equal shares of the columns. */
     int64_t block_axis, block_rows, parts;
+    /* A sum so long that its inputs and weights would crowd each other out of the cache is cut into several sections.
+     * All panels take one section before the next, and the sums wait so many bytes into the scratch. */
+    int64_t sections, waiting_offset;
     int64_t staged;   /* the block's inputs are first copied to scratch: padded, widened and channels innermost */
     int64_t repacked; /* the weights are computed at run time, and earlier kernels copy them into panels */
     /* The model's weights are too many to stay from one call to the next in the second-level cache, or in any cache. */
@@ -159,6 +162,9 @@ int64_t contract_tile_rows(const ContractSchedule *schedule); /* on AMX, of both
 
 /* If a tile may not run from one line of the image into the next, and would, the length of a line. Otherwise 0. */
 int64_t tile_line(const Kernel *kernel, const ContractSchedule *schedule);
+
+/* Of the sums that wait between a block's sections, as [panel][pixel][column]. */
+int64_t waiting_bytes(const Target *target, const Kernel *kernel, const ContractSchedule *schedule);
 
 /* How many inputs a block stages along an axis. */
 int64_t block_reach(const Kernel *kernel, const ContractSchedule *schedule, int axis);

@@ -26,6 +26,8 @@ enum {
     LAST_CACHE_BYTES = 32 << 20, /* about what one core can expect of the cache that it shares */
     LOOP_INSTRUCTIONS = 4,
     PANEL_INSTRUCTIONS = 24,
+    SHORTEST_SECTION = 256, /* steps */
+    MOST_SECTIONS = 16,
     CACHE_WAY = 4096, /* addresses that are a multiple of this apart compete for one set of the first-level cache */
     ROWS_IN_A_SET = 7 /* such a set has at least eight lines, and the weights need one */
 };
@@ -34,12 +36,17 @@ enum {
  * share of the whole model's multiply-adds, which comes to about 1% of the model's time for each kilobyte. */
 #define CODE_PRICE 8e-5
 
+/* Past this share of the second-level cache some of its sets overflow, since pages lie anywhere in memory. For each
+ * further whole cache of data, the tiles lose the second share of their time. */
+#define USABLE_CACHE 0.6
+#define CROWDING_LOSS 0.4
+
 typedef struct {
     const Target *target;
     const Kernel *kernel;
     InnerLoop loop;
     int workers;
-    bool saves_memory;
+    bool saves_memory, may_have_sections;
     int64_t block_bytes, row_bytes;
     int64_t given_block; /* Conditions.block_rows */
     /* In a chain, a block's results lengthen a line buffer. So many bytes of them cost a tenth of the time; or 0. */
@@ -92,6 +99,12 @@ static double block_bytes(const Kernel *kernel, const ContractSchedule *schedule
     double bytes = (double)staged_bytes(kernel, schedule);
     for (int axis = 0; axis < kernel->window.rank; axis++) bytes *= (double)block_reach(kernel, schedule, axis);
     return schedule->multiplication.patches ? bytes + patch_bytes(kernel, schedule) : bytes;
+}
+
+/* Of the inputs that are in use at one time. Sections of taps read much the same inputs, and staging takes them all. */
+static double section_bytes(const Kernel *kernel, const ContractSchedule *schedule) {
+    bool is_cut = kernel_taps(kernel) == 1 && !schedule->staged;
+    return block_bytes(kernel, schedule) / (double)(is_cut ? schedule->sections : 1);
 }
 
 static bool needs_staging(const Conditions *conditions, const Kernel *kernel, const Multiplication *multiplication) {
@@ -173,7 +186,19 @@ static double block_overhead(const Search *search, const ContractSchedule *sched
     double cost = (double)schedule->parts * (40 + staged_vectors * (counts_instructions(target) ? 5 : 1.5));
     double weight_bytes = (double)buffer_bytes(kernel_weights_load(search->kernel)->access.buffer);
     if (target->level2_bytes && weight_bytes > (double)target->level2_bytes / 2) cost += weight_bytes / 16;
+    cost += (double)((schedule->sections - 1) * waiting_bytes(target, search->kernel, schedule)) / 8;
     return cost;
+}
+
+/* How much slower the tiles run because the second-level cache cannot hold the inputs, a panel and the next panel. */
+static double crowding(const Search *search, const ContractSchedule *schedule, int64_t pixels) {
+    const Target *target = search->target;
+    if (!search->may_have_sections || pixels <= schedule->rows) return 1;
+    double weights = (double)buffer_bytes(kernel_weights_load(search->kernel)->access.buffer);
+    double panel = weights * (double)(schedule->vectors * target->lanes) /
+                   (double)(kernel_groups(search->kernel) * kernel_columns(search->kernel) * schedule->sections);
+    double fullness = (section_bytes(search->kernel, schedule) + 2 * panel) / (double)target->level2_bytes;
+    return 1 + CROWDING_LOSS * fmin(fmax(fullness - USABLE_CACHE, 0), 1);
 }
 
 static double tile_instructions(const Search *search, const ContractSchedule *schedule, int64_t rows, int64_t vectors) {
@@ -219,7 +244,7 @@ double cut_for_steps(const CodegenOptions *options, const Target *target, const 
 static void consider(Search *search, ContractSchedule schedule) {
     const Kernel *kernel = search->kernel;
     int64_t extent = kernel->window.axes[schedule.block_axis].outputs, inner = inner_pixels(kernel, &schedule);
-    double bytes = block_bytes(kernel, &schedule);
+    double bytes = section_bytes(kernel, &schedule);
     if (schedule.block_rows > extent || schedule.rows > schedule.block_rows * inner) return;
     if (schedule.block_rows * inner > schedule.rows && schedule.block_rows > 1 && bytes > (double)search->block_bytes)
         return;
@@ -232,6 +257,7 @@ static void consider(Search *search, ContractSchedule schedule) {
     int64_t units = repeats * blocks * schedule.parts;
     double cost = (double)(blocks - 1) * block_cost(search, &schedule, schedule.block_rows * inner) +
                   block_cost(search, &schedule, last_rows * inner) + (double)blocks * block_overhead(search, &schedule);
+    cost *= crowding(search, &schedule, schedule.block_rows * inner);
     if (search->workers > 1) {
         int64_t panels = divide_up(kernel_columns(kernel), schedule.vectors * search->target->lanes);
         cost *= imbalance(units, search->workers) * imbalance(panels, schedule.parts) *
@@ -264,7 +290,7 @@ static void consider_blocks(Search *search, ContractSchedule schedule) {
     for (schedule.block_rows = 1; schedule.block_rows <= minimum(SHORT_BLOCKS, extent); schedule.block_rows++)
         consider(search, schedule);
     for (schedule.block_rows = longest; longest > 1; schedule.block_rows = longest = longest * 7 / 8)
-        if (block_bytes(search->kernel, &schedule) <= (double)search->block_bytes) break;
+        if (section_bytes(search->kernel, &schedule) <= (double)search->block_bytes) break;
     int64_t fewest = divide_up(extent, longest);
     for (int64_t blocks = fewest; blocks < fewest + LONG_BLOCKS; blocks++) {
         schedule.block_rows = divide_up(extent, blocks);
@@ -328,6 +354,31 @@ static InnerLoop inner_loop(const Target *target, const Kernel *kernel, const Co
                            !schedule->staged && source->access.buffer->dtype != staged_dtype(kernel, multiplication)};
 }
 
+/* Sections are for plain sums of floats, over weights that are large beside the cache. */
+static bool may_have_sections(const Conditions *conditions, const Kernel *kernel,
+                              const Multiplication *multiplication) {
+    const Target *target = conditions->target;
+    if (!target->level2_bytes || conditions->thrift || conditions->block_rows || conditions->options->step_work)
+        return false;
+    return kernel->window.dtype == DTYPE_FLOAT32 && !kernel->window.float16_sums && !multiplication->storage.bits &&
+           !column_header_elements(multiplication) && constant_weight_bytes(kernel) > target->level2_bytes / 2 &&
+           !type_extent(&kernel->window.source.space, channel_axis(kernel));
+}
+
+/* The steps of the outermost axis that is summed, which the sections must divide. */
+static int64_t outermost_steps(const Kernel *kernel, const ContractSchedule *schedule) {
+    for (int axis = 0; axis < kernel->window.rank && !schedule->multiplication.patches; axis++)
+        if (kernel->window.axes[axis].taps > 1) return kernel->window.axes[axis].taps;
+    return summed_steps(kernel, schedule);
+}
+
+static void consider_sections(Search *search, ContractSchedule schedule) {
+    int64_t steps = outermost_steps(search->kernel, &schedule), all = summed_steps(search->kernel, &schedule);
+    int64_t most = search->may_have_sections ? clamp(all / SHORTEST_SECTION, 1, MOST_SECTIONS) : 1;
+    for (schedule.sections = 1; schedule.sections <= most; schedule.sections++)
+        if (steps % schedule.sections == 0) consider_blocks(search, schedule);
+}
+
 static Search search_schedules(const Conditions *conditions, const Kernel *kernel, Multiplication multiplication) {
     const Target *target = conditions->target;
     const PanelShape *panels = conditions->panels;
@@ -339,6 +390,7 @@ static Search search_schedules(const Conditions *conditions, const Kernel *kerne
     Search search = {target, kernel, inner_loop(target, kernel, &trial), conditions->workers,
                      .saves_memory = conditions->thrift || !target->level2_bytes};
     search.options = conditions->options;
+    search.may_have_sections = may_have_sections(conditions, kernel, &multiplication);
     search.given_block = conditions->block_rows;
     search.block_bytes = search.given_block ? INT64_MAX : block_budget(conditions, kernel);
     search.code_price = CODE_PRICE * (double)conditions->model_macs / target->lanes;
@@ -368,7 +420,7 @@ static Search search_schedules(const Conditions *conditions, const Kernel *kerne
                 for (trial.rows = 1; trial.rows <= MAX_TILE_ROWS; trial.rows++)
                     if ((!panels || trial.vectors == panels->vectors) &&
                         fits_registers(&search.loop, trial.rows, trial.vectors))
-                        consider_blocks(&search, trial);
+                        consider_sections(&search, trial);
     return search;
 }
 
@@ -387,6 +439,11 @@ static double find_schedule(const Conditions *conditions, const Kernel *kernel, 
     if (!search.best_units) return INFINITY;
     *schedule = schedule_in_blocks(kernel, &search.best, search.best_units);
     if (search.best.staged) schedule->scratch_bytes = capped_size(block_bytes(kernel, &search.best));
+    if (search.best.sections > 1) {
+        schedule->contract.waiting_offset = round_up(schedule->scratch_bytes, conditions->target->alignment);
+        schedule->scratch_bytes =
+            schedule->contract.waiting_offset + waiting_bytes(conditions->target, kernel, &search.best);
+    }
     return search.least;
 }
 

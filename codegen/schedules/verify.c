@@ -51,6 +51,8 @@ static double scratch_needed(const Target *target, const ScheduledKernel *schedu
         return (double)winograd_scratch(target, kernel, &schedule->winograd).size * sizeof(float);
     if (schedule->method == METHOD_CONTRACT && multiplies_on_amx(&schedule->contract.multiplication))
         return (double)amx_scratch_bytes(kernel, &schedule->contract);
+    if (schedule->method == METHOD_CONTRACT && schedule->contract.sections > 1)
+        return (double)(schedule->contract.waiting_offset + waiting_bytes(target, kernel, &schedule->contract));
     const ContractSchedule *blocks = schedule->method == METHOD_NARROW ? &schedule->narrow.blocks : &schedule->contract;
     if ((schedule->method != METHOD_CONTRACT && schedule->method != METHOD_NARROW) || !blocks->staged) return 0;
     const Access *block = &expression_root(&kernel->window.source)->access;

@@ -69,6 +69,18 @@ class KernelTest(NetworkTest):
         for flags in ([*server, "--convolution", "direct"], [*server, "--reproducible"], ["--cpu", "cortex-m55"]):
             self.assertNotIn("winograd", self.kinds(model, *flags))
 
+    def test_a_long_sum_is_taken_in_sections_with_the_same_bits(self):
+        for shape, layer in [((61, 6144), lambda net: net.call(f"nn.dense(%x, {net.weight(75, 6144)})")),
+                             ((1, 1024, 3, 7), lambda net: net.convolve("%x", 1024, 72, 3, 2))]:
+            net = Network(shape)
+            net.call(f"nn.relu({layer(net)})")
+            model = [*self.save(net), "--precision", "fp32", "--imitate", "haswell"]
+            self.assertIn("sections", self.ampc(*model, "--emit", "plan").stdout)
+            whole = self.run_model(model, "--step-work", "1000000000")
+            self.assertLess(error_of(whole, self.expected(net)), BOUNDS["fp32"])
+            for threads in "1", "3":
+                np.testing.assert_array_equal(self.run_model(model, "--threads", threads), whole)
+
     def test_a_wide_dilation_stages_only_what_it_reads(self):
         net = Network((1, 3, 20, 45))
         x = net.call(f"nn.conv2d(%x, {net.weight(24, 3, 3, 3)}, dilation=[7, 400], padding=[7, 400])")
