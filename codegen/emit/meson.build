@@ -26,6 +26,7 @@ sources += files(
   'routine.c',
   'stack.c',
   'stamp.c',
+  'transpose.c',
   'vector.c',
   'vector_frame.c',
   'weights.c',

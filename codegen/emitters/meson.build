@@ -15,6 +15,7 @@ sources += files(
   'narrow_tile.c',
   'port_copy.c',
   'rank.c',
+  'panel_copy.c',
   'patches.c',
   'peak.c',
   'reduce.c',
