@@ -71,10 +71,10 @@ class KernelTest(NetworkTest):
 
     def test_a_long_sum_is_taken_in_sections_with_the_same_bits(self):
         for shape, layer in [((61, 6144), lambda net: net.call(f"nn.dense(%x, {net.weight(75, 6144)})")),
-                             ((1, 1024, 3, 7), lambda net: net.convolve("%x", 1024, 72, 3, 2))]:
+                             ((1, 768, 13, 13), lambda net: net.convolve("%x", 768, 72, 3, 2))]:
             net = Network(shape)
             net.call(f"nn.relu({layer(net)})")
-            model = [*self.save(net), "--precision", "fp32", "--imitate", "haswell"]
+            model = [*self.save(net), "--precision", "fp32", "--imitate", "skylake-avx512"]
             self.assertIn("sections", self.ampc(*model, "--emit", "plan").stdout)
             whole = self.run_model(model, "--step-work", "1000000000")
             self.assertLess(error_of(whole, self.expected(net)), BOUNDS["fp32"])
