@@ -87,5 +87,6 @@ const Graph *model_read(Context *context, const Options *options, const Policy *
                                                       : NULL;
     if (read) return read_for_policy(context, options, read, contents, &bindings, policy);
     context->source.text = contents;
-    return read_bound(context, options, read_relay, contents, &bindings);
+    read = path_has_extension(path, ".py") || is_tvmscript(contents) ? read_relax : read_relay;
+    return read_bound(context, options, read, contents, &bindings);
 }

@@ -251,7 +251,7 @@ static const Option table[] = {
      parse_setting, FIELD(settings)},
     {{"output", "NAME", "Compute only this output (repeatable); without -o, any other value is the file"},
      parse_strings, FIELD(selected)},
-    {{"signature", "NAME", "The entry point to compile, of a TensorFlow Lite model that has several"},
+    {{"signature", "NAME", "The entry point to compile, of a TensorFlow Lite model or a Relax module"},
      parse_string, FIELD(signature)},
     {{"input", "[NAME=]FILE", "Samples in a .npy, .npz or .safetensors file (repeatable)"},
      parse_strings, FIELD(inputs)},
@@ -358,8 +358,9 @@ bool options_check(Context *context, const Options *options, const char *command
         if ((options->given >> i & 1) && table[i].commands && !place_in(table[i].commands, command))
             return diagnose_error(context, NOWHERE, "--%s is an option of %s, not of %s", table[i].usage.name,
                                   table[i].commands, command);
-    if (options->signature && !path_has_extension(options->model, ".tflite"))
-        return diagnose_error(context, NOWHERE, "--signature is only for a .tflite model");
+    if (options->signature && !path_has_extension(options->model, ".tflite") &&
+        !path_has_extension(options->model, ".py"))
+        return diagnose_error(context, NOWHERE, "--signature is only for a .tflite model, or TVMScript in a .py file");
     if (options->max_error > 0 && !options->inputs.count)
         return diagnose_error(context, NOWHERE, "--max-error needs samples to measure on: give them with --input");
     if (options->offload && (options->reproducible || options->max_ram))

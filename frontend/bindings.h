@@ -47,7 +47,7 @@ typedef struct {
     int value_count;
     bool unrolls;          /* recurrent layers of any length, for a policy that names the calls of that form */
     bool shows_variables;  /* likewise: TensorFlow Lite's variable tensors are inputs and outputs, not state */
-    const char *signature; /* which of a TensorFlow Lite model's entry points, or NULL */
+    const char *signature; /* which of a TensorFlow Lite model's or a Relax module's entry points, or NULL */
 
     const char *const *samples; /* the arguments of --input */
     int sample_count;

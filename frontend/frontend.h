@@ -6,7 +6,11 @@
 
 /* context->source.path names the model; ONNX's external data is found beside it. */
 Graph *read_relay(Context *context, Bytes text, Bindings *bindings);
+Graph *read_relax(Context *context, Bytes text, Bindings *bindings);
 Graph *read_onnx(Context *context, Bytes file, Bindings *bindings);
 Graph *read_tflite(Context *context, Bytes file, Bindings *bindings);
+
+/* Whether a text starts as TVMScript does, which read_relax reads. */
+bool is_tvmscript(Bytes text);
 
 #endif

@@ -17,5 +17,6 @@ sources += files(
 )
 
 subdir('relay')
+subdir('relax')
 subdir('onnx')
 subdir('tflite')

@@ -43,7 +43,9 @@ static bool find_extents(Context *context, Node *node) {
     }
     const Primitive *result = node->op->lower(&builder, node, operands);
     node->extents = result->type.extents;
-    return !builder.mixes_lengths && (node->op->knows_lengths || reads_operands(&builder, result));
+    bool hands_on = false; /* as a batch norm does its mean, which no length concerns */
+    for (int i = 0; i < node->operand_count; i++) hands_on |= node->field > 0 && result == operands[i];
+    return !builder.mixes_lengths && (node->op->knows_lengths || hands_on || reads_operands(&builder, result));
 }
 
 /* A size that an attribute spells out may equal a bound by chance, and would not follow the length. A reshape may spell

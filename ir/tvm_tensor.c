@@ -28,6 +28,20 @@ const char *tvm_tensor_decode(ByteReader *reader, Type *type, Bytes *elements) {
     return reader->truncated ? "is truncated" : NULL;
 }
 
+const char *tvm_tensor_wrap(Context *context, Bytes record, const Tensor **tensor) {
+    Type type;
+    Bytes elements;
+    const char *problem = tvm_tensor_decode(&(ByteReader){record}, &type, &elements);
+    if (problem) return problem;
+    if (type.dtype == DTYPE_NONE) return "has an element type that ampc does not support";
+    problem = type_problem(context, &type);
+    if (problem) return arena_format(context, "cannot be used: %s", problem);
+    if (elements.size != (size_t)type_bytes(&type))
+        return arena_format(context, "has %zu bytes, which do not make a %s", elements.size, type_text(context, &type));
+    *tensor = tensor_wrap(context, type, elements.data);
+    return NULL;
+}
+
 Bytes tvm_tensor_encode(Context *context, const Tensor *tensor, Dtype dtype) {
     Type type = type_make(dtype, tensor->type.rank, tensor->type.shape);
     size_t size = (size_t)type_bytes(&type);

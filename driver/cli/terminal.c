@@ -18,7 +18,7 @@ void print_help(void) {
         int printed = i ? printf("  ampc %s %s", usage->name, usage->arguments) : printf("  ampc %s", usage->arguments);
         finish_row(printed, COMMAND_WIDTH, usage->help);
     }
-    puts("\nMODEL is a .onnx or .tflite file, or Relay text; - is standard input.\n\nOptions:");
+    puts("\nMODEL is a .onnx or .tflite file, TVMScript or Relay text; - is standard input.\n\nOptions:");
     for (int i = 0; (usage = ampc_option(i)); i++) {
         const char *short_form = strcmp(usage->name, "output-file") == 0 ? "-o, " : "";
         int printed = printf("  %s--%s %s", short_form, usage->name, usage->arguments ? usage->arguments : "");

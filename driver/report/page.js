@@ -240,7 +240,8 @@ function drawTradeOff() {
 }
 
 // TVM's type comments and long names for constants would push the call itself out of view.
-const abridged = code => code.replace(/ ?\/\* ty=.*?(\*\/|$)/g, "").replace(/meta\[relay\.Constant\]/g, "constant");
+const abridged = code => code.replace(/ ?\/\* ty=.*?(\*\/|$)/g, "").replace(/^( *\w+): R\..*?\) = /, "$1 = ")
+  .replace(/meta\[relay\.Constant\]|metadata\["[\w.]+"\]/g, "constant");
 
 function addCells(row, kind, texts) {
   for (const text of texts) add(row, "td", { class: kind }, text || "");
@@ -278,12 +279,14 @@ function drawListing() {
   addLegend(find("#listing h2"), PRECISIONS);
   const byLine = [[], ...facts.source.map(() => [])], call = op => `${op.op}  ${op.id}`;
   for (const op of facts.ops) (byLine[op.line] ?? byLine[0]).push(op);
+  const start = facts.source.findIndex(code => code); // TVMScript's metadata leaves thousands of empty lines
   facts.source.forEach((code, i) => {
+    if (i < start) return;
     const ops = byLine[i + 1];
     addListingRow(i + 1, abridged(code), ops.length === 1 ? ops[0] : null);
     if (ops.length > 1) for (const op of ops) addListingRow("", `    ${call(op)}`, op);
   });
-  foldRows([...find("#listing tbody").rows].slice(0, Math.max(byLine.slice(1).findIndex(ops => ops.length), 0)));
+  foldRows([...find("#listing tbody").rows].slice(0, Math.max(byLine.slice(1).findIndex(ops => ops.length) - Math.max(start, 0), 0)));
   for (const op of byLine[0]) addListingRow("", call(op), op);
 }
 

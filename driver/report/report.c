@@ -181,19 +181,22 @@ static void add_plan(const Build *build, cJSON *root) {
     }
 }
 
-/* The model's text up to its metadata, with long lines cut short. Empty for a binary model. */
+/* The model's text, with long lines cut short. Empty for a binary model. Relay's metadata ends the text and is left
+ * out. That of TVMScript comes first, so its lines are left empty, and the others keep their numbers. */
 static void add_source(Context *context, cJSON *root) {
-    static const char metadata[] = "#[metadata]";
+    static const char metadata[] = "#[metadata]", script_metadata[] = "metadata = tvm.ir.load_json(\"\"\"{";
     cJSON *lines = cJSON_AddArrayToObject(root, "source");
     Bytes rest = context->source.text;
-    while (lines && rest.size) {
+    for (bool in_metadata = false; lines && rest.size;) {
         const uint8_t *end = memchr(rest.data, '\n', rest.size);
         size_t length = end ? (size_t)(end - rest.data) : rest.size, taken = length + (end != NULL);
         char *line = arena_string(context, (const char *)rest.data, length < LONGEST_LINE ? length : LONGEST_LINE);
         if (strncmp(line, metadata, strlen(metadata)) == 0) break;
+        in_metadata |= strncmp(line, script_metadata, strlen(script_metadata)) == 0;
         for (char *blank = line; (blank = strpbrk(blank, "\t\r"));) *blank = ' ';
         const char *shown = arena_format(context, "%s%s", printable(context, line), length > LONGEST_LINE ? "..." : "");
-        cJSON_AddItemToArray(lines, cJSON_CreateString(shown));
+        cJSON_AddItemToArray(lines, cJSON_CreateString(in_metadata ? "" : shown));
+        in_metadata &= !strstr(line, "\"\"\")");
         rest = (Bytes){rest.data + taken, rest.size - taken};
     }
 }
@@ -204,7 +207,6 @@ static void add_totals(const Build *build, cJSON *root) {
     json_add_integer(root, "state_bytes", compiled->state_bytes);
     json_add_integer(root, "stack_bytes", compiled->stack_bytes);
     json_add_integer(root, "io_bytes", compiled->io_bytes);
-    json_add_integer(root, "state_bytes", compiled->state_bytes);
     json_add_integer(root, "ram_bytes", ram_bytes(compiled));
     json_add_integer(root, "weight_bytes", compiled->weight_bytes);
     json_add_integer(root, "code_bytes", compiled->code_bytes);

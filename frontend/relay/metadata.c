@@ -152,19 +152,9 @@ static const cJSON *resolve(Context *context, const Metadata *metadata, const Re
 
 /* Returns NULL, or what is wrong with the blob. */
 static const char *decode_blob(Context *context, Blob *blob) {
-    ByteReader reader = {0};
-    if (!base64_decode(context, blob->base64, &reader.rest)) return "is not valid base64";
-    Type type;
-    Bytes elements;
-    const char *problem = tvm_tensor_decode(&reader, &type, &elements);
-    if (problem) return problem;
-    if (type.dtype == DTYPE_NONE) return "has an element type that ampc does not support";
-    problem = type_problem(context, &type);
-    if (problem) return arena_format(context, "cannot be used: %s", problem);
-    if (elements.size != (size_t)type_bytes(&type))
-        return arena_format(context, "has %zu bytes, which do not make a %s", elements.size, type_text(context, &type));
-    blob->tensor = tensor_wrap(context, type, elements.data);
-    return NULL;
+    Bytes record;
+    if (!base64_decode(context, blob->base64, &record)) return "is not valid base64";
+    return tvm_tensor_wrap(context, record, &blob->tensor);
 }
 
 const Tensor *metadata_constant(Context *context, Metadata *metadata, const Reference *reference) {

@@ -1,5 +1,6 @@
 unit_tests += [
   'bindings_test',
+  'relax_test',
   'relay_test',
   'tensor_file_test',
   'importing_manual_test',
@@ -15,6 +16,7 @@ command_tests += [
   'quantized_onnx_test',
   'quantized_relay_test',
   'quantized_tflite_test',
+  'relax_values_test',
   'tflite_control_test',
   'tflite_test',
 ]

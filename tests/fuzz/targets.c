@@ -23,7 +23,7 @@ static const struct {
     {"relay", .read_model = read_relay},      {"onnx", .read_model = read_onnx},
     {"tflite", .read_model = read_tflite},    {"safetensors", .read_tensors = safetensors_parse},
     {"npy", .read_tensors = npy_parse},       {"npz", .read_tensors = npz_parse},
-    {"params", .read_tensors = params_parse},
+    {"params", .read_tensors = params_parse}, {"relax", .read_model = read_relax},
 };
 
 static void require(Context *context, bool holds, const char *promise) {
@@ -76,7 +76,8 @@ bool fuzz_one(const char *target, Bytes input) {
     int row = 0;
     while (row < COUNT(targets) && strcmp(targets[row].name, target) != 0) row++;
     require(context, row < COUNT(targets), "the target has a row");
-    context->source = (Source){"/nonexistent/model", targets[row].read_model == read_relay ? input : (Bytes){0}};
+    bool is_text = targets[row].read_model == read_relay || targets[row].read_model == read_relax;
+    context->source = (Source){"/nonexistent/model", is_text ? input : (Bytes){0}};
 
     bool accepted = targets[row].read_model ? fuzz_model(context, targets[row].read_model, input)
                                             : fuzz_tensors(context, targets[row].read_tensors, input);

@@ -92,6 +92,8 @@ class Manual(InstalledTest):
                 np.savez(path, **tensors)
             case ".npy":
                 np.save(path, tensors["image"])
+            case ".py":
+                shutil.copy(ROOT / "tests/fuzz/seeds/relax/weights.txt", path)
             case ".json":
                 path.write_text('{"version": 1}')
 

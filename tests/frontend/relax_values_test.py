@@ -1,0 +1,85 @@
+"""What TVMScript computes: every operator against TVM's results, and weights and symbolic sizes against NumPy."""
+
+import re
+
+import numpy as np
+import relax_cases
+from command import ROOT, CommandTest
+
+RECORDED = ROOT / "tests/frontend/relax"
+LAYER = """
+# from tvm.script import relax as R
+@I.ir_module
+class Module:
+    I.module_attrs({"system_lib_prefix": "x"})
+    @R.function
+    def forward(x: R.Tensor(("n", 4), dtype="float32"), p_fc_weight: R.Tensor((3, 4), dtype="float32"),
+                more: R.Tuple(R.Tensor(("n * 3",), dtype="float32"))):
+        n = T.int64()
+        R.func_attr({"num_input": 1})
+        with R.dataflow():
+            lv: R.Tensor((n, 3), dtype="float32") = R.matmul(x, R.permute_dims(p_fc_weight), out_dtype="void")
+            v = R.sum(p_fc_weight, 1)
+            normed = R.nn.batch_norm(lv, v, v, v, R.square(v), axis=1, epsilon=0.0, training=False)
+            kept, mask = R.nn.dropout(normed[0])
+            flat: R.Tensor((n * 3,), dtype="float32") = R.add(R.reshape(kept * mask, R.shape([n * 3])), more[0])
+            first = R.strided_slice(R.arange(0, 9, 1, "float32"), (0,), (0,), (R.prim_value(n),))
+            R.output(flat, first)
+        return (flat, (first, R.shape_to_tensor(R.shape_of(x))))
+"""
+
+
+class Relax(CommandTest):
+    def evaluate(self, model, inputs, *words):
+        np.savez(self.folder / "in.npz", **inputs)
+        self.ampc("run", model, "--input=in.npz", "-o", "out.npz", "--precision=fp32", *words)
+        with np.load(self.folder / "out.npz") as outputs:
+            return [outputs[f"output{index}"] for index in range(len(outputs))]
+
+    def check_operators(self, model):
+        with np.load(RECORDED / "results.npz") as wanted:
+            for case, got in zip(relax_cases.CASES, self.evaluate(model, relax_cases.INPUTS), strict=True):
+                with self.subTest(case):
+                    self.assertEqual((got.shape, got.dtype), (wanted[case].shape, wanted[case].dtype))
+                    np.testing.assert_allclose(got, wanted[case], 1e-4, 1e-5)
+
+    def test_every_operator_as_tvm_prints_it(self):
+        self.check_operators(RECORDED / "operators.txt")
+
+    def test_every_operator_with_its_defaults_left_out(self):
+        self.check_operators(self.write("m.py", relax_cases.module()))
+
+    def test_operators_that_tvm_cannot_run(self):
+        x = np.arange(8, dtype="float32").reshape(1, 4, 1, 2)
+        self.write("m.py", '@R.function\ndef main(x: R.Tensor((1, 4, 1, 2), "float32")):\n'
+                           " y = R.wrap_param(R.builtin.stop_lift_params(x))\n"
+                           " return R.nn.pixel_shuffle(x, 2), R.ewise_fma(x, x, y)")
+        shuffled, sums = self.evaluate("m.py", {"x": x})
+        np.testing.assert_array_equal(shuffled, [[[[0, 2, 1, 3], [4, 6, 5, 7]]]])
+        np.testing.assert_array_equal(sums, x * x + x)
+
+    def test_weights_and_symbolic_sizes(self):
+        self.write("layer.PY", b"\xef\xbb\xbf" + LAYER.replace("\n", "\r\n").encode())
+        weight, x, more = relax_cases.floats(3, 4), relax_cases.floats(5, 4), relax_cases.floats(15)
+        np.savez(self.folder / "w.npz", **{"FC.weight": weight})
+        v = weight.sum(1)
+        for size in "--shape=x=5,4", "--bound=n=8":
+            flat, first, shape = self.evaluate("layer.PY", {"x": x, "more.0": more}, "--weights=w.npz", size)
+            np.testing.assert_allclose(flat, ((x @ weight.T - v) * np.sign(v) + v).ravel() + more, atol=1e-5)
+            self.assertEqual((list(first), list(shape)), ([0, 1, 2, 3, 4], [5, 4]))
+
+    def test_what_the_user_is_told_about_parameters(self):
+        self.write("layer.py", LAYER)
+        words = ["layer.py", "--emit=ir", "--shape=x=2,4"]
+        self.assertIn("num_input makes 'p_fc_weight' a weight", self.ampc(*words, "--signature=forward").stderr)
+        self.assert_refused([*words, "--signature=main"], "no function 'main'", "forward")
+        self.assert_refused([*words, "--shape=more.0=7"], "'more.0' the shape (7), but the model says (6)")
+        np.savez(self.folder / "w.npz", **dict.fromkeys(["fc.weight", "fc_weight"], relax_cases.floats(3, 4)))
+        self.assert_refused([*words, "--weights=w.npz"], "several of the weights", "p_fc_weight")
+        self.write("batch.py", re.sub(r"\bn\b", "batch", LAYER))
+        self.assertIn("%x: Tensor[(1, 4), float32]", self.ampc("batch.py", "--emit=ir").stdout)
+
+    def test_a_report_shows_the_source_without_the_metadata(self):
+        self.ampc(ROOT / "tests/fuzz/seeds/relax/weights.txt", "-o", "m.o", "--precision=fp16", "--report=m.json")
+        self.assertIn("R.matmul(", self.read("m.json"))
+        self.assertNotIn("ffi.Array", self.read("m.json"))
