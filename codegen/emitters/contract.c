@@ -5,6 +5,7 @@
  * waste nothing. Rows and columns that are left over get a smaller tile of exactly their size. */
 #include "codegen/emit/amx.h"
 #include "codegen/emitters/contract_amx.h"
+#include "codegen/emitters/lookahead.h"
 #include "codegen/emitters/patches.h"
 #include "codegen/emitters/round_source.h"
 #include "codegen/emitters/stage.h"
@@ -24,6 +25,7 @@ typedef struct {
     Value first_input, weights;
     Cursor result;
     Value pixels;
+    Lookahead lookahead;
     Value section;           /* of the sum */
     int64_t position_pixels; /* 0, or if the block's axis has a run-time extent, what `pixels` is a multiple of */
     int64_t full_pixels, last_pixels; /* the two values that `pixels` can have: in a full block, and in the last */
@@ -132,7 +134,7 @@ static void emit_rows(const Block *block, Panel panel, Value pixel, int64_t rows
     Value inputs[MAX_TILE_ROWS];
     place_inputs(block, pixel, tile, inputs);
     Value is_last = v_index_equal(emitter, block->section, v_index(emitter, block->schedule->sections - 1));
-    if (target->level2_bytes)
+    if (target->level2_bytes && !block->lookahead.covers_results)
         EMIT_IF (emitter, will_finish, is_last) prefetch_results(block, &panel, pixel);
     Sums sums;
     if (block->schedule->sections > 1)
@@ -283,6 +285,9 @@ static void emit_slice(const Block *whole, Value first_column, int64_t stored_co
     panel.result = cursor_move(block->result, channel_axis(kernel), first_column);
     if (block->schedule->sections > 1) enter_section(block, &panel, first_column);
     prefetch_next_panel(block, &panel);
+    int64_t slices = divide_up(kernel_columns(kernel), block->schedule->vectors * emitter->target->lanes);
+    int64_t tiles = block->schedule->sections * slices * divide_up(block->full_pixels, block->schedule->rows);
+    share_lookahead(&block->lookahead, tiles, &panel.tile);
 
     int64_t rows = block->schedule->rows, line = tile_line(kernel, block->schedule);
     if (line) {
@@ -380,6 +385,7 @@ static void emit_block(const Frame *frame, const Value *coordinates) {
         source = cursor_move(source, axis, origins[axis]);
         block.result = cursor_move(block.result, axis, output);
     }
+    block.lookahead = plan_lookahead(frame, source, block.result);
     if (schedule->staged) emit_staging(frame, source, origins);
     Access rounded;
     if (rounds_source(&schedule->multiplication)) {

@@ -8,6 +8,7 @@ sources += files(
   'dnnl.c',
   'entry.c',
   'functions.c',
+  'lookahead.c',
   'loops.c',
   'map.c',
   'merged_groups.c',

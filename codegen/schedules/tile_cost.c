@@ -22,6 +22,8 @@ static double products_cost(const Target *target, const MultiplyAdd *instruction
      * bytes are few enough to cost no more than the other loads. */
     double issue = fmax(loads / 2, (products + loads) / (1.6 * fmax(target->pipes, 2)));
     double exposed = dtypes[instruction->sum].is_float ? 0.03 * (loads + 2 * (double)vectors) : 0.1 * loads;
+    /* Each row is a stream of its own, and past a few of them the first-level cache and its prefetcher lose track. */
+    if (target->architecture == ARCHITECTURE_X86_64) exposed += 0.1 * fmax((double)rows - 7, 0);
     return fmax(fmax(products / target->pipes, target->latency), issue) + exposed;
 }
 

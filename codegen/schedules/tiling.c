@@ -38,7 +38,7 @@ enum {
 
 /* Past this share of the second-level cache some of its sets overflow, since pages lie anywhere in memory. For each
  * further whole cache of data, the tiles lose the second share of their time. */
-#define USABLE_CACHE 0.6
+#define USABLE_CACHE 0.75
 #define CROWDING_LOSS 0.4
 
 typedef struct {
