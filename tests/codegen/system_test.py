@@ -6,7 +6,9 @@ import re
 import numpy as np
 import platform_test
 from command import ROOT, STRICT
+from cpu_test import small_network
 from platform_test import UNSUPPORTED_CPU, four_small_networks
+from platforms import PLATFORMS
 
 SYSTEMS = {
     "x86_64-apple-macos11": "haswell,x86-64",
@@ -24,53 +26,38 @@ void in_turn(void *pool, void (*task)(void *, int), void *argument, int count) {
 int start(float *x, float *y) { return %s; }
 """
 
+# Checks the weights file and the stored sample, and then that steps give the same bits as one call.
+FIRMWARE = """#include "net.h"
+static const _Alignas(NET_WORKSPACE_ALIGN) unsigned char file[] = {%s};
+static _Alignas(NET_WORKSPACE_ALIGN) char near[NET_WORKSPACE_NEAR_BYTES] = {1}, far[NET_WORKSPACE_FAR_BYTES] = {1};
+static int depth, calls;
+void net_before_kernel(int kernel) { depth += kernel, calls++; }
+void net_after_kernel(int kernel) { depth -= kernel; }
+int start(float *x, float *y) {
+    const struct net_weights *weights;
+    struct net_job job;
+    if (net_check_weights(file, sizeof file, &weights) || net_self_test(y, weights, near, far)) return 1;
+    if (net_run(x, y, weights, near, far) || net_start(&job, x, y + NET_OUTPUT0_ELEMENTS, weights, near, far)) return 2;
+    while (net_step(&job) == NET_PENDING) continue;
+    for (int i = 0; i < NET_OUTPUT0_ELEMENTS; i++)
+        if (y[i] != y[NET_OUTPUT0_ELEMENTS + i]) return 3;
+    return depth || !calls;
+}
+"""
+MAIN = "int main(void) { static float x[NET_X_ELEMENTS], y[2 * NET_OUTPUT0_ELEMENTS]; return start(x, y); }\n"
+
+WINDOWS_LINKER = "lld-link-19 /WX /nodefaultlib /entry:start /subsystem:console /filealign:4096 /out:program"
+APPLE_LINKER = "ld64.lld-19 -fatal_warnings -platform_version macos 11 11 -dead_strip -e _start -o program"
+
 
 class SystemTest(platform_test.PlatformCase):
-    def link(self, triple, call):
+    def link(self, triple, source):
         """Returns the command that runs the program, but for its last word."""
         is_windows, is_x86 = "windows" in triple, triple.startswith("x86_64")
-        self.assertEqual(self.execute("llvm-nm-19", "-u", "net.o").stdout, "")
-        self.execute(
-            "clang-19",
-            f"--target={triple}",
-            *STRICT,
-            "-O1",
-            "-ffreestanding",
-            "-fno-stack-protector",
-            "-mno-stack-arg-probe",
-            "-c",
-            self.write("start.c", START % call),
-        )
-        if is_windows:
-            self.execute(
-                "lld-link-19",
-                "/WX",
-                "/nodefaultlib",
-                "/entry:start",
-                "/subsystem:console",
-                "/filealign:4096",
-                "start.o",
-                "net.o",
-                "/out:program",
-            )
-        else:
-            self.execute(
-                "ld64.lld-19",
-                "-fatal_warnings",
-                "-arch",
-                triple.split("-")[0],
-                "-platform_version",
-                "macos",
-                "11",
-                "11",
-                "-dead_strip",
-                "-e",
-                "_start",
-                "start.o",
-                "net.o",
-                "-o",
-                "program",
-            )
+        freestanding = "-O1", "-ffreestanding", "-fno-stack-protector", "-mno-stack-arg-probe"
+        self.execute("clang-19", f"--target={triple}", *STRICT, *freestanding, "-c", self.write("start.c", source))
+        linker = WINDOWS_LINKER if is_windows else f"{APPLE_LINKER} -arch {triple.split('-')[0]}"
+        self.execute(*linker.split(), "start.o", "net.o")
         headers = self.execute("llvm-objdump-19", "-p", "program").stdout
         entry = re.search(r"(?:AddressOfEntryPoint|entryoff)\s+(\w+)", headers)[1]
         architecture = "x86_64" if is_x86 else "aarch64"
@@ -96,7 +83,7 @@ class SystemTest(platform_test.PlatformCase):
         for triple, cpus in SYSTEMS.items():
             with self.subTest(triple):
                 self.ampc(*model, "--target", triple, "--cpu", cpus, "--precision=fp16", "--threads=2", "-o", "net.o")
-                self.execute(*self.link(triple, "net_run_parallel(x, y, workspace, in_turn, 0)"), 1)
+                self.execute(*self.link(triple, START % "net_run_parallel(x, y, workspace, in_turn, 0)"), 1)
                 self.assert_near(self.outputs(expected.size), expected, "fp16")
                 code = self.execute("llvm-objdump-19", "-d", "--no-show-raw-insn", "net.o").stdout
                 self.assertNotRegex(code, r"\b[xw]18\b|\bmrs\b|\bsyscall\b|\bsvc\b")
@@ -110,7 +97,7 @@ class SystemTest(platform_test.PlatformCase):
         call = f"net_run(x, {''.join(f'y + {i}, ' for i in range(count))}workspace)"
         for triple, cpu in ("x86_64-pc-windows-msvc", "x86-64"), ("aarch64-pc-windows-msvc", "cortex-a76"):
             self.ampc("net.ir", "--target", triple, "--cpu", cpu, "--precision=fp32", "-o", "net.o")
-            command = self.link(triple, call)
+            command = self.link(triple, START % call)
             self.execute(*command, 1)
             np.testing.assert_array_equal(self.outputs(count), np.arange(count))
         self.execute(*command, 0, status=UNSUPPORTED_CPU)
@@ -121,10 +108,28 @@ class SystemTest(platform_test.PlatformCase):
         net.sample().tofile(self.folder / "x.bin")
         for triple, name in ("x86_64-apple-macos11", "__weights"), ("x86_64-pc-windows-msvc", ".weights"):
             self.ampc(*model, "--target", triple, "--weights-section", name)
-            self.execute(*self.link(triple, "net_run(x, y, workspace)"), 1)
+            self.execute(*self.link(triple, START % "net_run(x, y, workspace)"), 1)
             self.assert_near(self.outputs(expected.size), expected, "fp32")
             self.assertIn(name, self.execute("llvm-objdump-19", "-h", "program").stdout)
         self.assert_refused([*model, "--target=arm64-apple-macos", "--weights-section=a,b,c"], "SEGMENT,SECTION")
+
+    def test_the_options_for_firmware(self):
+        model = [*self.save(small_network()), "--precision=fp16", "--input=x.npy", "--self-test", "--hooks"]
+        model += ["--weights-out=net.weights", "--step-work=16K", "--ram=near=1K", "--ram=far=1M", "-o", "net.o"]
+        small_network().sample().tofile(self.folder / "x.bin")
+
+        def source_for(*options):
+            self.ampc(*model, *options)
+            return FIRMWARE % ",".join(map(str, (self.folder / "net.weights").read_bytes()))
+
+        for triple, cpus in SYSTEMS.items():
+            with self.subTest(triple):
+                self.execute(*self.link(triple, source_for("--target", triple, "--cpu", cpus)), 1)
+        for options, compiler, emulator in PLATFORMS["wasm"], PLATFORMS["a7"]:
+            with self.subTest(options):
+                main = self.write("main.c", source_for(*options.split()) + MAIN)
+                self.execute(*compiler.split(), *STRICT, main, "net.o", "-o", "main")
+                self.execute(*emulator.split(), "./main")
 
     def test_a_list_is_refused_where_the_cpu_cannot_be_asked(self):
         model = self.save(four_small_networks())
