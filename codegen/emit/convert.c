@@ -194,7 +194,15 @@ static Value saturate_to_narrow(Emitter *emitter, Dtype to, Value x) {
     return resize(emitter, call_intrinsic(emitter, x86[width / 8][rounds], NULL, 0, arguments, count), bits);
 }
 
-/* The same without such an instruction: within the range of a narrow integer, one addition rounds and converts. */
+/* Whether x is the sum of a rounding to nearest and a whole constant, such as a zero point. */
+static bool is_shifted_rounding(Emitter *emitter, Value x) {
+    double shift = 0;
+    return LLVMIsABinaryOperator(x) && LLVMGetInstructionOpcode(x) == LLVMFAdd &&
+           before_rounding(LLVMGetOperand(x, 0)) && is_uniform_constant(emitter, LLVMGetOperand(x, 1), &shift) &&
+           shift == trunc(shift);
+}
+
+/* Where no instruction does both: within the range of a narrow integer, one addition rounds and converts. */
 static Value round_to_narrow(Emitter *emitter, Dtype to, Value x) {
     int bits = 8 * dtypes[to].bytes;
     double lowest = dtypes[to].is_signed ? -ldexp(1, bits - 1) : 0;
@@ -211,6 +219,7 @@ static Value saturate(Emitter *emitter, Dtype to, Value x) {
                        !target->imitates && target->lanes > 1;
     if (has_vectors && width_of(x) == target->lanes && dtypes[to].bytes <= 2) return saturate_to_narrow(emitter, to, x);
     if (before_rounding(x) && dtypes[to].bytes <= 2) return round_to_narrow(emitter, to, before_rounding(x));
+    if (is_shifted_rounding(emitter, x) && dtypes[to].bytes <= 2) return round_to_narrow(emitter, to, x);
     bool is_signed = dtypes[to].is_signed;
     int value_bits = 8 * dtypes[to].bytes - is_signed;
     int64_t highest = (int64_t)(UINT64_MAX >> (64 - value_bits));

@@ -56,9 +56,9 @@ static const char *users_section(Context *context, const char *name) {
                                         ".rel",    ".riscv.", ".rodata.cst", ".rodata.str", ".sbss",
                                         ".strtab", ".symtab", ".tbss",       ".tdata"};
     bool is_free = !strchr(name, ',') && strcmp(name, ".text") != 0 && strcmp(name, ".rodata") != 0;
-    for (int i = 0; i < COUNT(taken); i++) is_free &= strncmp(name, taken[i], strlen(taken[i])) != 0;
-    if (!is_free) refuse_section(context, name);
-    return is_free ? name : NULL;
+    if (is_free) return section_unless_taken(context, name, taken, COUNT(taken));
+    refuse_section(context, name);
+    return NULL;
 }
 
 static bool is_loaded(const char *section) {

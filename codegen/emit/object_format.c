@@ -6,6 +6,20 @@
 
 #include "support/diagnostic.h"
 
+bool refuse_section(Context *context, const char *name) {
+    diagnose_error(context, NOWHERE, "the weights cannot go in a section called '%s'", name);
+    return diagnose_note(context, NOWHERE, "they need one to themselves, such as .weights");
+}
+
+const char *section_unless_taken(Context *context, const char *name, const char *const *taken, int count) {
+    for (int i = 0; i < count; i++) {
+        if (strncmp(name, taken[i], strlen(taken[i])) != 0) continue;
+        refuse_section(context, name);
+        return NULL;
+    }
+    return name;
+}
+
 static const char *usual_section(Context *context, SectionRole role, const char *prefix) {
     (void)context, (void)role, (void)prefix;
     return "";
@@ -14,16 +28,30 @@ static const char *usual_section(Context *context, SectionRole role, const char 
 /* A section belongs to a segment, and LLVM ends the process if it does not like either name. */
 static const char *mach_o_section(Context *context, const char *name) {
     enum { LONGEST = 16 };
+    static const char *const taken[] = {"__bss",      "__common",  "__compact_unwind", "__cstring", "__debug",
+                                        "__eh_frame", "__literal", "__mod_",           "__text",    "__thread"};
     const char *whole = strchr(name, ',') ? name : arena_format(context, "__TEXT,%s", name);
     const char *section = strchr(whole, ',') + 1;
     if (*whole != ',' && section - 1 - whole <= LONGEST && *section && strlen(section) <= LONGEST &&
         !strchr(section, ','))
-        return whole;
+        return section_unless_taken(context, section, taken, COUNT(taken)) ? whole : NULL;
     diagnose_error(
         context, NOWHERE,
         "Mach-O names a section as SECTION or SEGMENT,SECTION, with up to %d characters in each, not as '%s'", LONGEST,
         name);
     return NULL;
+}
+
+static const char *coff_section(Context *context, const char *name) {
+    static const char *const taken[] = {".bss",   ".CRT",   ".debug", ".drectve", ".edata", ".idata", ".llvm",
+                                        ".pdata", ".reloc", ".rsrc",  ".text",    ".tls",   ".xdata"};
+    return section_unless_taken(context, name, taken, COUNT(taken));
+}
+
+static const char *wasm_section(Context *context, const char *name) {
+    static const char *const taken[] = {".bss",  ".custom_section", ".debug", ".fini_array", ".init_array",
+                                        ".llvm", ".tbss",           ".tdata", ".text"};
+    return section_unless_taken(context, name, taken, COUNT(taken));
 }
 
 /* Besides code and data, Mach-O and COFF have only the tables for unwinding, which are loaded too. */
@@ -55,8 +83,8 @@ static const char *wasm_import(const char *symbol) {
 const ObjectFormat *object_format_of(System system) {
     static const ObjectFormat others[] = {
         [SYSTEM_APPLE] = {usual_section, mach_o_section, is_always_loaded, mach_o_import},
-        [SYSTEM_WINDOWS] = {usual_section, NULL, is_always_loaded, coff_import},
-        [SYSTEM_WASM] = {usual_section, NULL, wasm_is_loaded, wasm_import},
+        [SYSTEM_WINDOWS] = {usual_section, coff_section, is_always_loaded, coff_import},
+        [SYSTEM_WASM] = {usual_section, wasm_section, wasm_is_loaded, wasm_import},
     };
     return others[system].section_name ? &others[system] : &elf_format;
 }

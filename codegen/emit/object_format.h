@@ -18,7 +18,7 @@ typedef struct {
     /* An empty name leaves the choice to LLVM. */
     const char *(*section_name)(Context *context, SectionRole role, const char *prefix);
 
-    /* Optional: LLVM's spelling of a section that the user named, or NULL after a diagnostic. */
+    /* LLVM's spelling of a section that the user named, or NULL after a diagnostic. */
     const char *(*users_section)(Context *context, const char *name);
 
     /* Whether a program would load a section of this name. LLVM's C interface does not give a section's flags. */
@@ -38,6 +38,9 @@ typedef struct {
 } ObjectFormat;
 
 bool refuse_section(Context *context, const char *name); /* for the weights */
+
+/* Gives the name back, or NULL after refusing one that starts with any of `taken`. */
+const char *section_unless_taken(Context *context, const char *name, const char *const *taken, int count);
 
 extern const ObjectFormat elf_format;
 

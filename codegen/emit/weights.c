@@ -62,11 +62,6 @@ bool weights_check_size(Emitter *emitter, int64_t ram_bytes) {
     return true;
 }
 
-bool refuse_section(Context *context, const char *name) {
-    diagnose_error(context, NOWHERE, "the weights cannot go in a section called '%s'", name);
-    return diagnose_note(context, NOWHERE, "they need one to themselves, such as .weights");
-}
-
 /* An assembler has one table of names for sections and symbols. */
 static bool is_taken(const Emitter *emitter, const char *name) {
     for (SectionRole role = SECTION_CODE; role < SECTION_WEIGHTS; role++)
@@ -79,10 +74,8 @@ bool weights_choose_section(Emitter *emitter) {
     const char *name = emitter->options->weights_section;
     if (!emitter->weights) return true;
     if (name && is_taken(emitter, name)) return refuse_section(emitter->context, name);
-    if (!name)
-        name = emitter->format->section_name(emitter->context, SECTION_WEIGHTS, emitter->options->prefix);
-    else if (emitter->format->users_section)
-        name = emitter->format->users_section(emitter->context, name);
+    name = name ? emitter->format->users_section(emitter->context, name)
+                : emitter->format->section_name(emitter->context, SECTION_WEIGHTS, emitter->options->prefix);
     emitter->weights->section = name;
     return name != NULL;
 }

@@ -39,8 +39,8 @@ int start(float *x, float *y) {
     if (net_check_weights(file, sizeof file, &weights) || net_self_test(y, weights, near, far)) return 1;
     if (net_run(x, y, weights, near, far) || net_start(&job, x, y + NET_OUTPUT0_ELEMENTS, weights, near, far)) return 2;
     while (net_step(&job) == NET_PENDING) continue;
-    for (int i = 0; i < NET_OUTPUT0_ELEMENTS; i++)
-        if (y[i] != y[NET_OUTPUT0_ELEMENTS + i]) return 3;
+    for (int i = 0; i < NET_OUTPUT0_BYTES; i++)
+        if (((char *)y)[i] != ((char *)y)[NET_OUTPUT0_BYTES + i]) return 3;
     return depth || !calls;
 }
 """
@@ -112,6 +112,8 @@ class SystemTest(platform_test.PlatformCase):
             self.assert_near(self.outputs(expected.size), expected, "fp32")
             self.assertIn(name, self.execute("llvm-objdump-19", "-h", "program").stdout)
         self.assert_refused([*model, "--target=arm64-apple-macos", "--weights-section=a,b,c"], "SEGMENT,SECTION")
+        for triple, name in ("arm64-apple-macos", "__DATA,__bss"), ("x86_64-windows", ".bss"), ("wasm32", ".text"):
+            self.assert_refused([*model, "--target", triple, "--weights-section", name], "cannot go in a section")
 
     def test_the_options_for_firmware(self):
         model = [*self.save(small_network()), "--precision=fp16", "--input=x.npy", "--self-test", "--hooks"]
