@@ -72,6 +72,7 @@ typedef struct {
     bool multiplies_bfloat16, multiplies_int8; /* faster than float32 */
     bool sums_float16;                         /* likewise, and the user has stated a bound and given samples */
     bool has_winograd;                         /* for the convolutions that suit it */
+    bool has_matrix_unit;                      /* which multiplies bfloat16 and int8 many times faster */
     bool widens_weights;                       /* narrow weights can meet float32 activations at full speed */
     bool counts_bytes;                         /* memory is scarce, as on a microcontroller */
     bool squeezed;                             /* a budget was missed, so the smallest gains count too */

@@ -15,6 +15,8 @@ enum {
     FIRMWARE_MACS = 1 << 10,
     FEWEST_ROWS = 4,
 
+    MATRIX_UNIT_GAIN = 4, /* over vectors of the same format; it is 8 at the peak, which traffic seldom allows */
+
     LONGEST_INTEGER_SUM = 1 << 15, /* with its zero point and bias, still far from overflowing 32 bits */
     WEIGHT_BYTE_TIME = 4           /* to fetch one, in multiply-adds */
 };
@@ -81,7 +83,9 @@ static void add_rung(const Divider *divider, const Layer *layer, Tier tier, Form
     double ram = ram_cost(divider, type_elements(&layer->calls[0]->operands[0]->type), operand);
     for (int i = 0; i < layer->call_count; i++) {
         const Part *part = &divider->space->anatomy->parts[layer->calls[i]->index];
-        double speed = 32.0 / format_traits[formats_for(divider->details, layer->calls[i], formats).operands].bits;
+        Format operands = formats_for(divider->details, layer->calls[i], formats).operands;
+        double speed = 32.0 / format_traits[operands].bits;
+        if (divider->gains->has_matrix_unit && operands != FORMAT_FLOAT32) speed *= MATRIX_UNIT_GAIN;
         if (part->role == ROLE_PRODUCT) time += part->turns * ((double)part->macs / speed + WEIGHT_BYTE_TIME * bytes);
     }
     double noise = format_noise[formats_of_weights(&formats)] + 2 * format_noise[formats.operands];

@@ -76,6 +76,7 @@ static Gains gains_of(const Build *build) {
         for (const Target *target = codegen->target; target; target = target->fallback) {
             gains.multiplies_bfloat16 |= target_bfloat16_dot(target) != NULL;
             gains.multiplies_int8 |= target->bare_metal || target_has_integer_dot(target);
+            gains.has_matrix_unit |= target_has_amx(target);
             gains.sums_float16 |= may_sum_halves && target_float16_sums(target);
         }
     }

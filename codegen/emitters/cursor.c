@@ -206,7 +206,9 @@ void cursor_perform(Cursor cursor, int axis, Lanes lanes, const Value *sums, Val
     const Term *rest = expression_root(cursor.expression);
     for (int sum = count - 1; sum >= 0; sum--, rest = rest->operands[0])
         summands[sum] = evaluate_as_vector(&evaluation, sum ? rest->operands[1] : rest);
-    make_stores(&evaluation, prepare_stores(&evaluation, false));
+    /* Only a dot product has its inputs staged as bfloat16, and it takes subnormals for zero itself. */
+    const Buffer *stored = expression_root(cursor.expression)->access.buffer;
+    make_stores(&evaluation, prepare_stores(&evaluation, !count && stored && stored->kind == BUFFER_SCRATCH));
 }
 
 void cursor_finish(const Cursor *results, const Value *sums, int count, int axis, Lanes lanes) {

@@ -32,7 +32,8 @@ size_t description_bytes(const ScheduledKernel *scheduled) {
 static const Buffer *stand_in(Describer *describer, const Term *term) {
     const Buffer *buffer = term->access.buffer;
     Buffer *anonymous = describer->next_stand_in++;
-    anonymous->kind = buffer->kind == BUFFER_WEIGHTS ? BUFFER_WEIGHTS : BUFFER_WORKSPACE;
+    anonymous->kind =
+        buffer->kind == BUFFER_WEIGHTS || buffer->kind == BUFFER_SCRATCH ? buffer->kind : BUFFER_WORKSPACE;
     anonymous->dtype = buffer->dtype;
     anonymous->has_lengths = buffer->has_lengths && buffer->kind != BUFFER_STATE;
     for (int slot = 0; slot < describer->scheduled->argument_count; slot++) /* the scratch has slot 0 */

@@ -44,15 +44,9 @@ static Expression spread_weights(Context *context, const Kernel *kernel, int64_t
     return expression_create(context, term_constant(context, constant), &type);
 }
 
-static bool has_amx(const Target *target) {
-    for (int row = 0; row < multiply_add_count; row++)
-        if (multiply_adds[row].family == FAMILY_AMX && target_has_multiply_add(target, row)) return true;
-    return false;
-}
-
 void merge_groups(Scheduler *scheduler) {
     Context *context = scheduler->context;
-    if (!has_amx(scheduler->target)) return;
+    if (!target_has_amx(scheduler->target)) return;
     Matrix **matrices = find_matrices(scheduler);
     for (ScheduledKernel *each = scheduler->kernels; each < scheduler->kernels + scheduler->kernel_count; each++) {
         int64_t merged = groups_to_merge(scheduler, &each->kernel, matrices[each - scheduler->kernels]);

@@ -84,6 +84,12 @@ const MultiplyAdd *target_float16_sums(const Target *target) {
     return NULL;
 }
 
+bool target_has_amx(const Target *target) {
+    for (int row = 0; row < multiply_add_count; row++)
+        if (multiply_adds[row].family == FAMILY_AMX && target_has_multiply_add(target, row)) return true;
+    return false;
+}
+
 bool target_has_integer_dot(const Target *target) {
     for (int row = 0; row < multiply_add_count; row++)
         if (target_has_multiply_add(target, row) && multiply_adds[row].sum == DTYPE_INT32 &&

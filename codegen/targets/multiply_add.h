@@ -59,6 +59,8 @@ const MultiplyAdd *target_bfloat16_dot(const Target *target);
 /* Its instruction that multiplies and sums in float16, or NULL. */
 const MultiplyAdd *target_float16_sums(const Target *target);
 
+bool target_has_amx(const Target *target);
+
 /* Whether it has an instruction that adds several integer products at once. */
 bool target_has_integer_dot(const Target *target);
 
