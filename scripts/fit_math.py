@@ -47,6 +47,27 @@ def fit_odd(name: str, function: Callable[[float], float], end: float, degrees: 
     fit(name, x * x, np.vectorize(function)(x) / x, [function(1e-30) / 1e-30], *degrees)
 
 
+def fit_normal_tail(end: float, pieces: int, degree: int) -> None:
+    """Fits the upper tail of the normal distribution for absolute error, in pieces that are centred on even steps.
+
+    The first piece is exact at zero, and the last is zero. A row has one power's coefficients, for all the pieces.
+    """
+    step, table = end / (pieces - 1), np.zeros((degree + 1, pieces))
+    table[0, 0] = 0.5
+    worst = 0.0
+    for piece in range(pieces - 1):
+        x = points(max(piece - 0.5, 0) * step, (piece + 0.5) * step)
+        y, powers = np.vectorize(math.erfc)(x / math.sqrt(2)) / 2, np.vander(x, degree + 1, increasing=True)
+        lowest = int(piece == 0)
+        for last in range(degree, lowest - 1, -1):  # the lower powers make up for the rounding of each higher one
+            table[last, piece] = np.float32(
+                np.linalg.lstsq(powers[:, lowest : last + 1], y - powers @ table[:, piece], rcond=None)[0][-1])
+        worst = max(worst, np.abs(powers @ table[:, piece] - y).max())
+    print(f"/* the normal distribution's tail: {worst:.1e} */")
+    for row in table:
+        print("{" + ", ".join(f"{c:.9g}" for c in row) + "},")
+
+
 def main() -> None:
     x = points(-math.log(2) / 2, math.log(2) / 2)
     fit("exp", x, np.exp(x), [1], 5)
@@ -59,6 +80,9 @@ def main() -> None:
     fit_odd("atan", math.atan, 1, (8, 0))
     fit_odd("tanh", math.tanh, 8.5, (4, 4))
     fit_odd("erf", math.erf, 3.9, (5, 5))
+    x = points(0, 1)
+    fit("2 ** x, roughly", x, 2**x, [1], 3)
+    fit_normal_tail(5.5, 16, 4)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,16 @@ Value math_gelu(Emitter *emitter, Value x);
 Value math_tanh(Emitter *emitter, Value x);
 Value math_erf(Emitter *emitter, Value x);
 
+/* A sigmoid with a relative error of 2e-4, or a GELU with an error of 4e-7 times its operand, where that is faster. */
+Value math_rough(Emitter *emitter, ScalarOp op, Value x);
+
+/* math_avx512.c: only for a value of which the first is true. */
+bool math_has_avx512(const Emitter *emitter, Value x);
+Value math_scale_avx512(Emitter *emitter, Value x, Value exponent,
+                        Value zeros); /* x * 2^exponent, but 0 in those lanes */
+Value math_rough_sigmoid_avx512(Emitter *emitter, Value x);
+Value math_tailless_gelu_avx512(Emitter *emitter, Value x);
+
 /* math_trigonometric.c */
 Value math_sin(Emitter *emitter, Value x);
 Value math_cos(Emitter *emitter, Value x);

@@ -17,20 +17,32 @@ typedef struct {
     Value rounded, n, rest;
 } Reduced;
 
-/* Beyond the clamp the result is already zero or infinite. At its lower end the power of two is itself zero, so the
- * scores that a softmax masks do not underflow, which costs Intel's cores over a hundred cycles each time. */
+/* Beyond these, exp is already zero or infinite. At the lower the power of two is itself zero, so the scores that a
+ * softmax masks do not underflow, which costs Intel's cores over a hundred cycles each time. */
+enum { LOWEST_OPERAND = -176, HIGHEST_OPERAND = 89 };
+
+static const double exp_near_zero[] = {1, 0.999999702, 0.499991506, 0.166676357, 0.0418979302, 0.00829031412};
+
 static Reduced reduce_by_log2(Emitter *emitter, Value x) {
-    x = clamp_real(emitter, x, -176, 89);
     Value rounded = v_multiply_add(emitter, x, number(x, M_LOG2E), number(x, ROUNDER));
     Value n = subtract(emitter, rounded, number(x, ROUNDER));
     Value rest = v_multiply_add(emitter, n, number(x, -LN2_HIGH), x);
     return (Reduced){rounded, n, v_multiply_add(emitter, n, number(x, -LN2_LOW), rest)};
 }
 
-Value math_exp(Emitter *emitter, Value x) {
-    static const double near_zero[] = {1, 0.999999702, 0.499991506, 0.166676357, 0.0418979302, 0.00829031412};
+/* The lanes that round to zero are masked off, so these do not underflow either. */
+static Value exp_by_scaling(Emitter *emitter, Value x) {
+    enum { VANISHING_OPERAND = -104 };
+    Value vanishes = less(emitter, x, number(x, VANISHING_OPERAND));
+    x = v_binary(emitter, SCALAR_MINIMUM, DTYPE_FLOAT32, x, number(x, HIGHEST_OPERAND));
     Reduced reduced = reduce_by_log2(emitter, x);
-    Value power = POLYNOMIAL(emitter, reduced.rest, near_zero);
+    return math_scale_avx512(emitter, POLYNOMIAL(emitter, reduced.rest, exp_near_zero), reduced.n, vanishes);
+}
+
+Value math_exp(Emitter *emitter, Value x) {
+    if (math_has_avx512(emitter, x)) return exp_by_scaling(emitter, x);
+    Reduced reduced = reduce_by_log2(emitter, clamp_real(emitter, x, LOWEST_OPERAND, HIGHEST_OPERAND));
+    Value power = POLYNOMIAL(emitter, reduced.rest, exp_near_zero);
     return scale_by_power_of_two(emitter, power, bits_of(emitter, reduced.rounded));
 }
 
@@ -38,7 +50,7 @@ Value math_exp(Emitter *emitter, Value x) {
  * directly, and no 1 is ever added or subtracted. */
 Value math_expm1(Emitter *emitter, Value x) {
     static const double over_x[] = {1, 0.49999997, 0.166665435, 0.0416672006, 0.008366514, 0.00138825225};
-    Reduced reduced = reduce_by_log2(emitter, x);
+    Reduced reduced = reduce_by_log2(emitter, clamp_real(emitter, x, LOWEST_OPERAND, HIGHEST_OPERAND));
     Value ratio = POLYNOMIAL(emitter, reduced.rest, over_x), one = number(x, 1);
     Value power = v_multiply_add(emitter, reduced.rest, ratio, one);
     Value large = subtract(emitter, scale_by_power_of_two(emitter, power, bits_of(emitter, reduced.rounded)), one);
@@ -152,9 +164,19 @@ Value math_power(Emitter *emitter, Value x, Value y) {
     return v_select(emitter, whole, of_whole, v_select(emitter, is_complex, number(x, NAN), result));
 }
 
+/* It needs exp(-x) only within the range of normal numbers, so one power of two will do. At the ends of the clamp that
+ * is infinite and zero. The polynomial takes the negated rest, so its odd terms change sign. */
 Value math_sigmoid(Emitter *emitter, Value x) {
-    Value power = math_exp(emitter, LLVMBuildFNeg(emitter->builder, x, ""));
-    return divide(emitter, number(x, 1), add(emitter, power, number(x, 1)));
+    double mirrored[COUNT(exp_near_zero)];
+    for (int i = 0; i < COUNT(mirrored); i++) mirrored[i] = i % 2 ? -exp_near_zero[i] : exp_near_zero[i];
+    x = clamp_real(emitter, x, -HIGHEST_OPERAND, HIGHEST_OPERAND - 1);
+    Value rounder = number(x, ROUNDER - EXPONENT_BIAS);
+    Value rounded = v_multiply_add(emitter, x, number(x, -M_LOG2E), rounder), n = subtract(emitter, rounded, rounder);
+    Value rest = v_multiply_add(emitter, n, number(x, LN2_HIGH), x);
+    rest = v_multiply_add(emitter, n, number(x, LN2_LOW), rest);
+    Value power = from_bits(emitter, shift_left(emitter, bits_of(emitter, rounded), FRACTION_BITS));
+    return divide(emitter, number(x, 1),
+                  v_multiply_add(emitter, POLYNOMIAL(emitter, rest, mirrored), power, number(x, 1)));
 }
 
 /* GELU is max(x, 0) - |x| * T(|x|), where T is the upper tail of the normal distribution. T is taken as 2 to the power
@@ -176,6 +198,12 @@ Value math_gelu(Emitter *emitter, Value x) {
     Value loss = multiply(emitter, size, POLYNOMIAL(emitter, rest, exp2_near_zero));
     Value rectified = v_binary(emitter, SCALAR_MAXIMUM, DTYPE_FLOAT32, x, number(x, 0));
     return v_multiply_add(emitter, LLVMBuildFNeg(emitter->builder, loss, ""), power, rectified);
+}
+
+Value math_rough(Emitter *emitter, ScalarOp op, Value x) {
+    if (math_has_avx512(emitter, x))
+        return (op == SCALAR_GELU ? math_tailless_gelu_avx512 : math_rough_sigmoid_avx512)(emitter, x);
+    return (op == SCALAR_GELU ? math_gelu : math_sigmoid)(emitter, x);
 }
 
 /* An S-shaped function as x * P(x^2) / Q(x^2), where `above` and `below` are the coefficients of P and Q. At `end` the

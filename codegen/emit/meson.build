@@ -14,6 +14,7 @@ sources += files(
   'index.c',
   'jit.c',
   'machine.c',
+  'math_avx512.c',
   'math_exact.c',
   'math_exponential.c',
   'math_integer.c',

@@ -2,6 +2,7 @@
  * A term that is the same in every lane is computed once, as a scalar. */
 #include "codegen/emitters/emitters.h"
 
+#include "codegen/emit/math.h"
 #include "support/integer.h"
 
 typedef struct {
@@ -141,6 +142,7 @@ static Value apply(const Evaluation *evaluation, const Term *term, bool varies) 
         operands[i] = (varies ? evaluate_as_vector : evaluate)(evaluation, term->operands[i]);
     Dtype dtype = dtype_widened(term->operands[arity - 1]->dtype);
     if (term->op == SCALAR_CONVERT) return v_convert(emitter, dtype, term->dtype, operands[0]);
+    if (term->number.integer) return math_rough(emitter, term->op, operands[0]);
     return v_apply(emitter, term->op, dtype, operands);
 }
 

@@ -174,11 +174,14 @@ static Value total_of(const Sums *sums, int sum) {
     return combine(sums, sum, total, v_fold_lanes(emitter, op, sums->reduction->dtype, partial));
 }
 
-/* The elements that fill no whole vector are taken one by one, unless the source does a map's work too. */
+/* The elements that fill no whole vector are taken one by one, unless a large core can mask them, or the source does a
+ * map's work too. */
 static int64_t elements_in_vectors(const Frame *frame) {
     const Expression *source = &frame->kernel->reduction.source;
     int64_t extent = source->space.shape[source->space.rank - 1];
     if (frame->emitter->options->reproducible) return 0;
+    if (frame->emitter->target->masks_memory && frame->emitter->target->level2_bytes && !source->space.extents)
+        return extent;
     for (int i = 0; i < source->count && !type_extent(&source->space, source->space.rank - 1); i++)
         if (source->terms[i].kind == TERM_STORE) return extent;
     return extent - extent % frame->emitter->target->lanes;

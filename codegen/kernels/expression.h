@@ -75,7 +75,7 @@ typedef enum {
     TERM_IOTA,  /* a position: the number of the element that `access` would touch, if it had a buffer */
     TERM_LOAD,  /* with an index, operands[INDEX_OPERAND], it lies `index_stride` times that further on */
     TERM_SUM,   /* what the kernel's own loops have accumulated; `number` says which of its sums */
-    TERM_APPLY, /* a scalar operation */
+    TERM_APPLY, /* a scalar operation; if `number` is set, it may be rough (math_rough) */
     /* Stores operands[0], and scatters if it has an index. Its value is what a load would then give. All the loads of
      * a point are made before any of its stores. */
     TERM_STORE,

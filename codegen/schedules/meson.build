@@ -1,5 +1,6 @@
 sources += files(
   'amx_rows.c',
+  'approximate.c',
   'arguments.c',
   'batch.c',
   'bundle_close.c',

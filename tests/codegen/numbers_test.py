@@ -33,6 +33,32 @@ class GeluTest(ModelTest):
             np.testing.assert_allclose(y, expected, rtol=1e-6, atol=1e-6)
             np.testing.assert_array_equal(ends, [0, 0, 0, np.inf, np.nan])
 
+    def test_every_spelling_is_one_function_and_a_near_miss_is_not(self):
+        forms = ["%x * (erf(%x / 1.4142135f) + 1f) * 0.5f", "0.5f * %x * (1f + erf(%x * 0.70710678f))",
+                 "%x * (0.5f + erf(%x / 1.4142135f) / 2f)", "(0.5f * (erf(0.70710678f * %x) + 1f)) * %x",
+                 "%x * (erf(%x / 1.4f) + 1f) * 0.5f"]
+        x = np.float32([0, 1e-30, -3e38, 3e38, np.nan, *np.linspace(-7, 7, 20000)])
+        for flags in [], ["--imitate", "haswell"]:
+            found = self.results(f"({', '.join(forms)})", {"x": x}, {"unused": [0]}, "--precision", "fp32", *flags)
+            for y, root in zip(found, [math.sqrt(2)] * 4 + [1.4], strict=True):
+                with np.errstate(all="ignore"):
+                    error = (y - [value * math.erfc(-value / root) / 2 for value in x.tolist()]) / np.abs(x)
+                self.assertEqual(y[0], 0)
+                self.assertTrue(np.isnan(y[4]))
+                self.assertLess(np.abs(np.delete(error, [0, 4] if root != 1.4 else [0, 3, 4])).max(), 4e-7)
+        plan = self.ampc("net.ir", "--weights=weights.npz", "--precision=fp32", "--emit=plan").stdout
+        self.assertEqual((plan.count("gelu("), plan.count("erf(")), (4, 1))
+
+    def test_a_silu_that_is_stored_as_bfloat16_is_still_rounded_well(self):
+        x = np.float32([-np.inf, -1e30, -100, 1e30, *np.linspace(-80, 80, 4092)]).reshape(-1, 1)
+        x = (x.view(np.uint32) & 0xFFFF0000).view(np.float32)
+        x[0] = np.nan
+        [y] = self.results("nn.silu(nn.dense(%x, %w))", {"x": x}, {"w": np.ones((32, 1))}, "--precision=bf16",
+                           "--narrow-io")
+        with np.errstate(over="ignore"):
+            expected = x / (1 + np.exp(-np.float64(x)))
+        np.testing.assert_allclose(y, expected.repeat(32, 1), rtol=2**-8 + 2e-4, atol=1e-36)
+
 
 class FoldTest(ModelTest):
     SCALED = "multiply(nn.dense(%x, %w), %s)"

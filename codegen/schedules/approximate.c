@@ -1,0 +1,84 @@
+/* approximate.c - let an activation be computed no more exactly than what surrounds it can show.
+ * Exporters spell GELU out as x * (1 + erf(x / sqrt(2))) / 2. That takes two divisions, and its sum cancels, so it has
+ * only an absolute accuracy. A sigmoid that the rewrite narrowed, and that is only multiplied on its way to a bfloat16,
+ * loses all but eight bits there. Both get a function that is marked as rough (math_rough). */
+#include <math.h>
+
+#include "codegen/schedules/scheduler.h"
+
+static bool applies(const Term *term, ScalarOp op) {
+    return term->kind == TERM_APPLY && term->op == op && term->dtype == DTYPE_FLOAT32;
+}
+
+/* To within the digits that exporters give. */
+static bool is_about(const Term *term, double value) {
+    return term->kind == TERM_NUMBER && term->dtype == DTYPE_FLOAT32 && fabs(term->number.real / value - 1) < 2e-7;
+}
+
+/* The other operand, if the term applies the operation to this number; else NULL. */
+static const Term *beside_number(const Term *term, ScalarOp op, double value) {
+    if (!term || !applies(term, op)) return NULL;
+    if (is_about(term->operands[1], value)) return term->operands[0];
+    return op != SCALAR_DIVIDE && is_about(term->operands[0], value) ? term->operands[1] : NULL;
+}
+
+static const Term *scaled_by(const Term *term, double factor) {
+    const Term *multiplied = beside_number(term, SCALAR_MULTIPLY, factor);
+    return multiplied ? multiplied : beside_number(term, SCALAR_DIVIDE, 1 / factor);
+}
+
+/* The x of erf(x / sqrt(2)), or NULL. */
+static const Term *erf_operand(const Term *term) {
+    return term && applies(term, SCALAR_ERF) ? scaled_by(term->operands[0], M_SQRT1_2) : NULL;
+}
+
+/* The x of (1 + erf(x / sqrt(2))) / 2, or with `is_halved` false of twice that; else NULL. */
+static const Term *distribution_operand(const Term *term, bool is_halved) {
+    if (!is_halved) return erf_operand(beside_number(term, SCALAR_ADD, 1));
+    const Term *x = distribution_operand(scaled_by(term, 0.5), false);
+    return x ? x : erf_operand(scaled_by(beside_number(term, SCALAR_ADD, 0.5), 0.5));
+}
+
+/* The x whose GELU the term is, wherever it takes the half; else NULL. */
+static const Term *gelu_operand(const Term *term) {
+    const Term *whole = scaled_by(term, 0.5), *product = whole ? whole : term;
+    for (int side = 0; side < 2 && applies(product, SCALAR_MULTIPLY); side++) {
+        const Term *factor = product->operands[side], *other = product->operands[!side];
+        if (distribution_operand(other, !whole) == factor) return factor;
+        const Term *x = whole ? NULL : distribution_operand(other, false);
+        if (x && scaled_by(factor, 0.5) == x) return x;
+    }
+    return NULL;
+}
+
+static bool ends_as_bfloat16(const Expression *expression, const Term *term) {
+    do term = expression_only_reader(expression, term);
+    while (term && applies(term, SCALAR_MULTIPLY));
+    return term == expression_root(expression) && term->kind == TERM_STORE &&
+           term->access.buffer->dtype == DTYPE_BFLOAT16;
+}
+
+/* A replacement no longer matches, but it moves the other terms, so the search starts again after each. */
+static void approximate_expression(Context *context, Expression *expression) {
+    for (int i = 0; i < expression->count; i++) {
+        const Term *term = &expression->terms[i];
+        Term rough = {TERM_APPLY, DTYPE_FLOAT32, SCALAR_GELU, .operands = {gelu_operand(term)}};
+        if (applies(term, SCALAR_SIGMOID) && term->relaxable && !term->number.integer &&
+            ends_as_bfloat16(expression, term))
+            rough = *term;
+        if (!rough.operands[0]) continue;
+        rough.number.integer = true;
+        *expression = expression_replace(context, expression, term, &rough);
+        i = -1;
+    }
+}
+
+/* Without vectors, the division is cheaper than the longer polynomial. */
+void roughen_functions(Scheduler *scheduler) {
+    if (scheduler->options->reproducible || scheduler->target->lanes == 1) return;
+    for (int i = 0; i < scheduler->kernel_count; i++) {
+        Expression *expressions[MAX_EXPRESSIONS];
+        for (int j = kernel_editable_expressions(&scheduler->kernels[i].kernel, expressions) - 1; j >= 0; j--)
+            approximate_expression(scheduler->context, expressions[j]);
+    }
+}
