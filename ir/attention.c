@@ -66,7 +66,11 @@ static Chain find_chain(const Node *matmul) {
 
 /* Lowering takes a reshape's result from the node's type, so the attribute may stay as it was. */
 Node *read_cache_in_place(Context *context, Graph *graph, const Node *matmul, Node *const *copies) {
-    if (!node_calls(matmul, "nn.batch_matmul") || !matmul->operands[1]->extents) return NULL;
+    if (!node_calls(matmul, "nn.batch_matmul")) return NULL;
+    const Node *queries = matmul->operands[0], *keys = matmul->operands[1];
+    if (!keys->extents && (keys->from_constants || queries->type.shape[0] != keys->type.shape[0] ||
+                           type_elements(&queries->type) > type_elements(&keys->type)))
+        return NULL;
     Chain chain = find_chain(matmul);
     if (!chain.scale && chain.repeats == 1) return NULL;
     Node *left = copies[matmul->operands[0]->index], *right = copies[chain.source->index];

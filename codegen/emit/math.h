@@ -24,7 +24,7 @@ Value math_gelu(Emitter *emitter, Value x);
 Value math_tanh(Emitter *emitter, Value x);
 Value math_erf(Emitter *emitter, Value x);
 
-/* A sigmoid with a relative error of 2e-4, or a GELU with an error of 4e-7 times its operand, where that is faster. */
+/* A sigmoid with a relative error of 2e-4, or a GELU with an error of 6e-7 times its operand, where that is faster. */
 Value math_rough(Emitter *emitter, ScalarOp op, Value x);
 
 /* math_avx512.c: only for a value of which the first is true. */

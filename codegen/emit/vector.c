@@ -32,6 +32,13 @@ Value v_shuffle(Emitter *emitter, Value a, Value b, const int *lanes, int width)
     return shuffle(emitter, a, b, lanes, width);
 }
 
+Value v_zip(Emitter *emitter, Value a, Value b, int word, bool upper) {
+    int width = width_of(a), *lanes = NEW_ARRAY(emitter->context, int, width);
+    for (int i = 0; i < width; i++)
+        lanes[i] = i / word % 2 * width + upper * width / 2 + i / word / 2 * word + i % word;
+    return shuffle(emitter, a, b, lanes, width);
+}
+
 Value v_iota(Emitter *emitter, Value first, int64_t stride, int width) {
     Value start = resize(emitter, first, 32), offsets = LLVMConstNull(register_type(emitter, DTYPE_INT32, width));
     for (int i = 0; i < width; i++) offsets = v_with_lane(emitter, offsets, i, pattern(start, i * stride));

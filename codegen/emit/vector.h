@@ -111,7 +111,9 @@ Value v_splat(Emitter *emitter, Value scalar, int width);
 Value v_lane(Emitter *emitter, Value vector, int lane);
 Value v_with_lane(Emitter *emitter, Value vector, int lane, Value scalar);
 Value v_shuffle(Emitter *emitter, Value a, Value b, const int *lanes, int width); /* of a and b, laid end to end */
-Value v_iota(Emitter *emitter, Value first, int64_t stride, int width);           /* int32, from an index */
+/* Takes words of so many lanes from a and b by turns, out of the lower or the upper half of each. */
+Value v_zip(Emitter *emitter, Value a, Value b, int word, bool upper);
+Value v_iota(Emitter *emitter, Value first, int64_t stride, int width); /* int32, from an index */
 
 /* Lane i lies `stride` * i elements past the pointer, which has only its element's alignment. Unused lanes read as
  * anything but poison. Under --reproducible a stored NaN is always the same NaN. */

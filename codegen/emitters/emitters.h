@@ -26,6 +26,7 @@ void load_lengths(Emitter *emitter, Value pointer, Value lengths[MOST_LENGTHS]);
 
 void emit_map(const Frame *frame); /* or a scatter */
 void emit_port_copy(const Frame *frame);
+void emit_transpose(const Frame *frame);
 void emit_reduce(const Frame *frame);
 void emit_scan(const Frame *frame);
 void emit_rank(const Frame *frame);

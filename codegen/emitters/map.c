@@ -51,6 +51,10 @@ void emit_map(const Frame *frame) {
         emit_port_copy(frame);
         return;
     }
+    if (frame->schedule->map.vectors) {
+        emit_transpose(frame);
+        return;
+    }
     Cursor cursor = cursor_start(frame, &kernel->result);
     if (kernel->kind == KERNEL_SCATTER) {
         emit_nest(frame, cursor, 0);

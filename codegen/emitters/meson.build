@@ -36,6 +36,7 @@ sources += files(
   'tile_walk.c',
   'tile_words.c',
   'weight_image.c',
+  'transpose.c',
   'window.c',
   'winograd.c',
   'winograd_block.c',

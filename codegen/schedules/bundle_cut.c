@@ -10,9 +10,9 @@
 enum {
     TALLEST_STACK = 16,
     /* A product fetches its panels once for each block. With so many lines that is repaid, and more only crowd the
-     * first-level cache. */
-    FEWEST_LINES = 24,
-    MOST_LINES = 72,
+     * caches. AMX is so fast that it needs more, as it is set up again for each block. */
+    MOST_LINES = 24,
+    MOST_AMX_LINES = 64,
     FEWEST_SMALL_LINES = 4,  /* where there is no second-level cache, or memory is short */
     SMALL_BLOCK_BYTES = 1024 /* of scores, likewise */
 };
@@ -223,13 +223,17 @@ static ScheduledKernel cut_member(Cutter *cutter, const Candidate *member) {
     return scheduled;
 }
 
-static int64_t longest_block(const Cutter *cutter) {
+static int64_t longest_block(const Cutter *cutter, const Kernel *first) {
+    Multiplication multiplication = {0};
+    if (cutter->bundle->is_attention) multiplication = choose_multiplication(cutter->scheduler->options, first);
     const Target *target = cutter->scheduler->target;
     int64_t bytes = line_bytes(&cutter->stretch), lines = target->level1_bytes / 4 / bytes;
     if (cutter->bundle->is_attention && saves_memory(cutter))
-        lines = clamp(SMALL_BLOCK_BYTES / bytes, cutter->thrift == THRIFT_LEAST ? 1 : FEWEST_SMALL_LINES, FEWEST_LINES);
+        lines = clamp(SMALL_BLOCK_BYTES / bytes, cutter->thrift == THRIFT_LEAST ? 1 : FEWEST_SMALL_LINES, MOST_LINES);
     else if (cutter->bundle->is_attention)
-        lines = clamp(target->level2_bytes / 8 / bytes, FEWEST_LINES, MOST_LINES);
+        lines = multiplies_on_amx(&multiplication)
+                    ? clamp(target->level2_bytes / 8 / bytes, MOST_AMX_LINES / 2, MOST_AMX_LINES)
+                    : MOST_LINES;
     int64_t rows = cutter->stretch.outer.shape[cutter->row];
     int64_t share = divide_up(rows * type_elements(&cutter->bundle->heads), cutter->bundle->workers);
     return clamp(lines / stack_height(cutter), 1, minimum(rows, share));
@@ -238,7 +242,8 @@ static int64_t longest_block(const Cutter *cutter) {
 /* Takes the length that suits the tiles of both products, and that shares the work out evenly. */
 static void choose_block(const Cutter *cutter, const ScheduledKernel *members) {
     Bundle *bundle = cutter->bundle;
-    int64_t rows = cutter->stretch.outer.shape[cutter->row], longest = longest_block(cutter), best = longest;
+    int64_t rows = cutter->stretch.outer.shape[cutter->row], longest = longest_block(cutter, &members->kernel),
+            best = longest;
     double least = INFINITY;
     for (int64_t block = longest; bundle->is_attention && block * 2 > longest; block--) {
         bundle->block_rows = block;

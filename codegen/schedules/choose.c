@@ -26,6 +26,8 @@ static Schedule in_one_unit(Method method, const Kernel *kernel) {
 static Schedule schedule_map(const Conditions *conditions, const Kernel *kernel) {
     const Type *space = &kernel->result.space;
     if (kernel_port_with_lengths(kernel)) return in_one_unit(METHOD_MAP, kernel);
+    Schedule transposing;
+    if (tile_transpose(conditions, kernel, &transposing)) return transposing;
     int64_t vectors = conditions->is_cut_finely ? 1 : MAP_UNIT_VECTORS;
     return by_first_axis(METHOD_MAP, space->shape[0], space->rank == 1 ? vectors * conditions->target->lanes : 1);
 }

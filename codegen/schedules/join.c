@@ -257,7 +257,7 @@ static bool join(const Scheduler *scheduler, ScheduledKernel *first, const Sched
     else if (next->kind == KERNEL_REDUCE && kernel.kind == KERNEL_MAP)
         is_joined = append_reduction(scheduler, &kernel, next);
     if (is_joined) first->kernel = kernel;
-    first->joined += is_joined;
+    if (is_joined) first->joined = (int)(second->origin - first->origin);
     return is_joined;
 }
 

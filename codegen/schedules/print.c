@@ -16,6 +16,13 @@ const char *argument_name(Context *context, const Argument *argument) {
                        argument->use->number);
 }
 
+static void print_map(Text *text, const ScheduledKernel *scheduled) {
+    const MapSchedule *map = &scheduled->schedule.map;
+    if (map->vectors)
+        text_format(text, "    tile: %s along i%" PRId64 ", transposed to lie along i%" PRId64 "\n",
+                    counted(text, map->vectors, "vector"), map->along, map->across);
+}
+
 static void print_reduce(Text *text, const ScheduledKernel *scheduled) {
     const ReduceSchedule *schedule = &scheduled->schedule.reduce;
     text_format(text, "    tile: up to %s of sums%s\n", counted(text, schedule->vectors, "vector"),
@@ -83,9 +90,9 @@ static void print_bundle(Text *text, const ScheduledKernel *scheduled) {
 }
 
 static void (*const details[METHOD_COUNT])(Text *, const ScheduledKernel *) = {
-    [METHOD_REDUCE] = print_reduce,     [METHOD_SCAN] = print_reduce,       [METHOD_WINDOW] = print_window,
-    [METHOD_CONTRACT] = print_contract, [METHOD_WINOGRAD] = print_winograd, [METHOD_NARROW] = print_narrow,
-    [METHOD_BUNDLE] = print_bundle,
+    [METHOD_MAP] = print_map,       [METHOD_REDUCE] = print_reduce,     [METHOD_SCAN] = print_reduce,
+    [METHOD_WINDOW] = print_window, [METHOD_CONTRACT] = print_contract, [METHOD_WINOGRAD] = print_winograd,
+    [METHOD_NARROW] = print_narrow, [METHOD_BUNDLE] = print_bundle,
 };
 
 static void print_schedule(Text *text, const ScheduledKernel *scheduled) {

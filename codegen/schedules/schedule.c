@@ -7,7 +7,7 @@ static const struct {
     const char *name;
     size_t bytes; /* of its member of the union */
 } methods[METHOD_COUNT] = {
-    [METHOD_MAP] = {"map"},
+    [METHOD_MAP] = {"map", sizeof(MapSchedule)},
     [METHOD_SCATTER] = {"scatter"},
     [METHOD_REDUCE] = {"reduce", sizeof(ReduceSchedule)},
     [METHOD_SCAN] = {"scan", sizeof(ReduceSchedule)},
@@ -26,6 +26,11 @@ const char *method_name(Method method) {
 
 size_t schedule_bytes(const Schedule *schedule) {
     return offsetof(Schedule, reduce) + methods[schedule->method].bytes;
+}
+
+int64_t map_strip(const Target *target, const MapSchedule *map, int axis) {
+    if (axis == map->along) return target->lanes / map->word;
+    return axis == map->across ? map->vectors : axis == map->word_axis ? map->word : 1;
 }
 
 bool schedule_carries(const Schedule *schedule) {

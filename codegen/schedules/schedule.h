@@ -28,6 +28,13 @@ enum { MAX_TILE_ROWS = 14, MAX_TILE_VECTORS = 16 };
 
 BEGIN_WITHOUT_PADDING
 
+/* All zeros, unless the map transposes. It then loads `vectors` at a time along one axis, from as many positions
+ * `across` another, and stores along that. The few elements on a third axis may stay together, as a word. */
+typedef struct {
+    int64_t vectors, along, across;
+    int64_t word, word_axis; /* the axis means nothing if a word is one element */
+} MapSchedule;
+
 typedef struct {
     int64_t vectors; /* of sums that are in registers at once */
     /* Normally a unit is a row of the result. If the sums are carried, a unit is a row of the source instead, and the
@@ -119,6 +126,7 @@ typedef struct {
     int64_t scratch_bytes; /* for each worker */
     CommonPanels common;
     union {
+        MapSchedule map;
         ReduceSchedule reduce; /* METHOD_REDUCE and METHOD_SCAN */
         WindowSchedule window;
         ContractSchedule contract;
@@ -134,6 +142,8 @@ const char *method_name(Method method);
 
 /* How many of the schedule's first bytes mean something: the common fields and those of its method. */
 size_t schedule_bytes(const Schedule *schedule);
+
+int64_t map_strip(const Target *target, const MapSchedule *map, int axis); /* the positions that it takes at a time */
 
 bool schedule_carries(const Schedule *schedule); /* whether its scratch must survive from one call to the next */
 

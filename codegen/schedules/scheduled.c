@@ -8,6 +8,7 @@
 static void (*const passes[])(Scheduler *) = {
     settle_float16_sums,  /* a permission becomes a fact, or lapses */
     roughen_functions,    /* a GELU in parts becomes one function */
+    recompute_masks,      /* those of attention are not stored */
     join_kernels,         /* neighbours become one kernel with several stores or sums */
     offload_kernels,      /* hands contractions to oneDNN, with maps before and after them */
     split_batches,        /* cuts layers with large activations down to one sample */

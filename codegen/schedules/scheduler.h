@@ -20,6 +20,7 @@ typedef struct {
 /* The passes; scheduled.c has their order. */
 void settle_float16_sums(Scheduler *scheduler);
 void roughen_functions(Scheduler *scheduler);
+void recompute_masks(Scheduler *scheduler);
 void join_kernels(Scheduler *scheduler);
 void offload_kernels(Scheduler *scheduler);
 void split_batches(Scheduler *scheduler);

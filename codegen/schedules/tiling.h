@@ -38,6 +38,9 @@ int64_t block_axis_for_steps(const Conditions *conditions, const Kernel *kernel,
 /* With its slabs, but without its scratch. */
 Schedule schedule_in_blocks(const Kernel *kernel, const ContractSchedule *contract, int64_t units);
 
+/* For a map; false unless it reads along one axis and writes along another. */
+bool tile_transpose(const Conditions *conditions, const Kernel *kernel, Schedule *schedule);
+
 /* How much longer than a perfect split the busiest worker takes. */
 double imbalance(int64_t units, int64_t workers);
 

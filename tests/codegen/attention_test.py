@@ -135,11 +135,28 @@ class BundleTest(CommandTest):
         self.assertEqual([each.tobytes() for each in host], [each.tobytes() for each in small])
 
     def test_the_workspace_grows_with_the_length_and_not_with_its_square(self):
-        model = self.model(list(ANY_LENGTH)[:1], {name: normal(2, 75, 16) for name in "qkv"}, {75: "n"})
+        """That holds for a mask too, if it follows from vectors."""
+        inputs = {name: normal(2, 75, 16) for name in "qkv"} | {"time": np.int32(RANDOM.permutation(75))}
+        is_later = "expand_dims(%time, axis=1) < %time"
+        forms = {attend(f"nn.softmax({SCORES} + where({is_later}, log(0f), 0f))"):
+                 lambda t: softmax(np.where(t["time"][:, None] < t["time"], -np.inf, scores(t))) @ t["v"]}
+        model = self.model(forms, inputs, {75: "n"})
+        self.check(forms, [*model, "--precision=fp32", "--bound=n=150"], inputs)
         for cpu in "haswell", "cortex-m55":
             short, long = (self.report(*model, "--precision=fp16", f"--cpu={cpu}", f"--bound=n={n}")["workspace_bytes"]
                            for n in (300, 3000))
             self.assertLess(long, 10.1 * short)
+
+    def test_transposes_move_whole_patches(self):
+        inputs = {"x": normal(3, 37, 21), "y": normal(40, 9, 2), "z": np.int8(normal(4, 50) * 40), "w": normal(37, 1)}
+        forms = {"transpose(%x, axes=[0, 2, 1])": lambda t: t["x"].transpose(0, 2, 1),
+                 "transpose(%x * %w, axes=[2, 0, 1])": lambda t: (t["x"] * t["w"]).transpose(2, 0, 1),
+                 "transpose(%y, axes=[1, 0, 2])": lambda t: t["y"].transpose(1, 0, 2),
+                 "transpose(%z)": lambda t: t["z"].T}
+        model = [*self.model(forms, inputs), "--precision=fp32"]
+        for cpu in "znver4", "neoverse-n2":
+            self.assertEqual(self.ampc(*model, f"--imitate={cpu}", "--emit=plan").stdout.count("transposed"), len(forms))
+            self.check(forms, [*model, f"--imitate={cpu}"], inputs, 0)
 
     def test_softmax_and_the_norms_take_a_few_lines_at_a_time(self):
         inputs = {"x": normal(3, 47, 200), "y": normal(3, 47, 200)}
