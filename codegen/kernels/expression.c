@@ -90,6 +90,12 @@ const Term *term_store(Context *context, const Access *access, const Term *value
     return term_create(context, (Term){.kind = TERM_STORE, .dtype = dtype, .operands = {value}, .access = *access});
 }
 
+const Term *term_as_stored(Context *context, const Term *store) {
+    Dtype dtype = store->access.buffer->dtype;
+    if (!dtype_is_narrow(dtype)) return store->operands[0];
+    return term_create(context, (Term){TERM_APPLY, dtype, SCALAR_CONVERT, .operands = {store->operands[0]}});
+}
+
 const Term *term_both(Context *context, const Term *first, const Term *second) {
     return term_create(context, (Term){.kind = TERM_BOTH, .dtype = second->dtype, .operands = {first, second}});
 }

@@ -123,6 +123,7 @@ const Term *term_binary(Context *context, ScalarOp op, const Term *a, const Term
 const Term *term_convert(Context *context, const Term *value,
                          Dtype dtype); /* adds nothing if it has that type already */
 const Term *term_store(Context *context, const Access *access, const Term *value);
+const Term *term_as_stored(Context *context, const Term *store); /* its value, without the store */
 const Term *term_both(Context *context, const Term *first, const Term *second);
 bool term_is_leaf(const Term *term);
 bool term_is_plain_load(const Term *term);

@@ -50,6 +50,7 @@ NameTable find_buffer_uses(const Scheduler *scheduler) {
             BufferUse *use = enter_use(&uses, argument_buffer(scheduled, &arguments[i]), position);
             use->last_kernel = position;
             use->writers += argument_is_stored(&arguments[i]);
+            use->readers += !argument_is_written(&arguments[i]);
         }
     }
     return uses;

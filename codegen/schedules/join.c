@@ -261,6 +261,17 @@ static bool join(const Scheduler *scheduler, ScheduledKernel *first, const Sched
     return is_joined;
 }
 
+/* A value that was handed over may have no other reader. The condition of a loop or a branch is read by no kernel. */
+static void drop_unread_stores(Context *context, const NameTable *uses, Expression *expression) {
+    for (int i = 0; i < expression->count - 1; i++) {
+        const Term *store = &expression->terms[i];
+        if (!is_store(store) || store->access.buffer->kind != BUFFER_WORKSPACE || store->dtype == DTYPE_BOOL) continue;
+        if (buffer_use(uses, store->access.buffer)->readers) continue;
+        *expression = expression_replace(context, expression, store, term_as_stored(context, store));
+        i = -1;
+    }
+}
+
 void join_kernels(Scheduler *scheduler) {
     if (scheduler->options->offload) return; /* oneDNN has one result */
     ScheduledKernel *kernels = scheduler->kernels;
@@ -268,4 +279,10 @@ void join_kernels(Scheduler *scheduler) {
     for (int i = 0; i < scheduler->kernel_count; i++)
         if (!kept || !join(scheduler, &kernels[kept - 1], &kernels[i])) kernels[kept++] = kernels[i];
     scheduler->kernel_count = kept;
+    NameTable uses = find_buffer_uses(scheduler);
+    for (int i = 0; i < kept; i++) {
+        Expression *expressions[MAX_EXPRESSIONS];
+        for (int j = kernel_editable_expressions(&kernels[i].kernel, expressions) - 1; j >= 0; j--)
+            if (kernels[i].joined) drop_unread_stores(scheduler->context, &uses, expressions[j]);
+    }
 }

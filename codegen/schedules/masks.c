@@ -95,9 +95,7 @@ static bool recompute_in(Context *context, const Expression *mask, Kernel *reade
                 return false;
             Expression seen = *mask;
             expression_view(context, &seen, &expressions[i]->space, &view);
-            const Term *value = expression_root(&seen)->operands[0];
-            if (dtype_is_narrow(buffer->dtype))
-                value = term_create(context, (Term){TERM_APPLY, buffer->dtype, SCALAR_CONVERT, .operands = {value}});
+            const Term *value = term_as_stored(context, expression_root(&seen));
             *expressions[i] = expression_replace(context, expressions[i], load, value);
             j = -1;
         }

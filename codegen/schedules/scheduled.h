@@ -23,7 +23,7 @@ typedef struct {
     const Buffer *buffer;
     int number; /* from 0, so that the plan can keep a table of buffers */
     int first_kernel, last_kernel;
-    int writers; /* how many kernels store their results in it */
+    int writers, readers; /* how many stores and loads they have of it */
 } BufferUse;
 
 /* A pointer that a kernel's function is called with: one for its scratch, one for the run-time lengths if its loops
