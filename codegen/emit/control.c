@@ -17,6 +17,11 @@ Value v_pointer_array(Emitter *emitter, int count) {
     return allocate_slot(emitter, LLVMArrayType2(LLVMPointerTypeInContext(emitter->llvm, 0), (uint64_t)count));
 }
 
+Value v_vector_array(Emitter *emitter, int count) {
+    LLVMTypeRef vector = LLVMVectorType(LLVMFloatTypeInContext(emitter->llvm), (unsigned)emitter->target->lanes);
+    return allocate_slot(emitter, LLVMArrayType2(vector, (uint64_t)count));
+}
+
 Variable v_variable(Emitter *emitter, Value initial) {
     Variable variable = {allocate_slot(emitter, LLVMTypeOf(initial))};
     v_set(emitter, variable, initial);

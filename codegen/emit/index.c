@@ -61,8 +61,10 @@ Value v_hidden(Emitter *emitter, Value x) {
     return LLVMIsConstant(x) ? x : call_assembly(emitter, "", "=r,0", LLVMTypeOf(x), &x, 1);
 }
 
-void v_fence(Emitter *emitter) {
-    call_assembly(emitter, "", "~{memory}", LLVMVoidTypeInContext(emitter->llvm), NULL, 0);
+void v_fence(Emitter *emitter, Variable vector) {
+    if (emitter->target->architecture != ARCHITECTURE_X86_64 || emitter->target->imitates) return;
+    Value value = v_get(emitter, vector);
+    v_set(emitter, vector, call_assembly(emitter, "", "=v,0,~{memory}", LLVMTypeOf(value), &value, 1));
 }
 
 Value v_select(Emitter *emitter, Value condition, Value a, Value b) {

@@ -24,7 +24,6 @@ Value v_index_maximum(Emitter *emitter, Value a, Value b);
 Value v_index_equal(Emitter *emitter, Value a, Value b);
 Value v_index_less(Emitter *emitter, Value a, Value b);
 Value v_hidden(Emitter *emitter, Value x); /* any scalar integer or pointer, with its origin hidden from LLVM */
-void v_fence(Emitter *emitter);            /* no instruction; LLVM moves no load or store across it */
 Value v_select(Emitter *emitter, Value condition, Value a, Value b);
 
 /* Pointers move by elements of `dtype`, and may leave their object on the way. */
@@ -34,6 +33,7 @@ Value v_base(Emitter *emitter, Value pointer); /* the same; LLVM will reach what
 Value v_load_pointer(Emitter *emitter, Value array, Value index);
 void v_store_pointer(Emitter *emitter, Value array, int index, Value pointer);
 Value v_pointer_array(Emitter *emitter, int count); /* on the stack */
+Value v_vector_array(Emitter *emitter, int count);  /* the same, for vectors of floats */
 Value v_null(Emitter *emitter);
 Value v_address(Emitter *emitter, Value pointer); /* as an index */
 void v_prefetch(Emitter *emitter, Value pointer); /* for reading, into the second-level cache */
@@ -48,6 +48,9 @@ Variable v_variable(Emitter *emitter, Value initial);
 Value v_get(Emitter *emitter, Variable variable);
 void v_set(Emitter *emitter, Variable variable, Value value);
 void v_move_pointer(Emitter *emitter, Variable pointer, int64_t bytes);
+
+/* No instruction. On x86, LLVM finishes computing the vector before it makes any later load. */
+void v_fence(Emitter *emitter, Variable vector);
 
 /* EMIT_FOR and EMIT_RANGE loop in the output, where a plain `for` unrolls. The body sees `loop.index`. With constant
  * bounds, an empty loop skips its body and a single pass has no branch. LLVM neither unrolls nor vectorises them. */

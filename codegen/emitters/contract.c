@@ -5,6 +5,7 @@
  * waste nothing. Rows and columns that are left over get a smaller tile of exactly their size. */
 #include "codegen/emit/amx.h"
 #include "codegen/emitters/contract_amx.h"
+#include "codegen/emitters/finish.h"
 #include "codegen/emitters/lookahead.h"
 #include "codegen/emitters/patches.h"
 #include "codegen/emitters/round_source.h"
@@ -22,7 +23,7 @@ typedef struct {
     const Frame *frame;
     const ContractSchedule *schedule;
     const Access *inputs; /* as the tiles read them */
-    Value first_input, weights;
+    Value first_input, weights, shelf;
     Cursor result;
     Value pixels;
     Lookahead lookahead;
@@ -127,7 +128,6 @@ static void sum_section(const Block *block, Panel *panel, Value pixel, const Val
 
 static void emit_rows(const Block *block, Panel panel, Value pixel, int64_t rows) {
     Emitter *emitter = block->frame->emitter;
-    const Kernel *kernel = block->frame->kernel;
     const Target *target = emitter->target;
     Tile *tile = &panel.tile;
     tile->rows = (int)rows;
@@ -143,14 +143,9 @@ static void emit_rows(const Block *block, Panel panel, Value pixel, int64_t rows
         emit_whole_tile(emitter, tile, inputs, panel.weights, sums);
 
     EMIT_IF (emitter, finishes, is_last) {
-        Cursor results[MAX_TILE_ROWS], places[MAX_TILE_ROWS];
+        Cursor results[MAX_TILE_ROWS];
         place_results(block, panel.result, pixel, tile->rows, results);
-        for (int vector = 0; vector < tile->vectors; vector++) {
-            for (int row = 0; row < rows; row++)
-                places[row] = cursor_step(results[row], channel_axis(kernel), vector * target->lanes);
-            cursor_finish(places, sums[vector], tile->rows, channel_axis(kernel),
-                          lanes_within(target, panel.columns, vector));
-        }
+        finish_tile(block->frame, block->shelf, results, tile->rows, panel.columns, sums);
     }
 }
 
@@ -397,6 +392,7 @@ static void emit_block(const Frame *frame, const Value *coordinates) {
     block.first_input = schedule->staged ? frame->pointers[0] : *cursor_root(source);
     if (schedule->multiplication.patches) block.first_input = emit_patches(frame);
 
+    block.shelf = shelf_for_sums(frame);
     EMIT_FOR (emitter, section, maximum(schedule->sections, 1)) {
         block.section = section.index;
         emit_panels(&block, coordinates[block_axis + 2], coordinates[block_axis], positions);

@@ -7,6 +7,7 @@ sources += files(
   'description.c',
   'dnnl.c',
   'entry.c',
+  'finish.c',
   'functions.c',
   'lookahead.c',
   'loops.c',

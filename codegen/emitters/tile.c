@@ -88,7 +88,7 @@ static void count_from_first_row(Emitter *emitter, const Tile *tile, Operands *o
 
 /* LLVM likes to load a step's weights during the step before, and would put a sum on the stack to make room. */
 static bool is_crowded(const Target *target, const Tile *tile) {
-    return target->architecture == ARCHITECTURE_X86_64 && dtypes[tile->sum_dtype].is_float &&
+    return family_of(tile) == &columns_tile && dtypes[tile->sum_dtype].is_float &&
            (tile->rows + 2) * tile->vectors + 2 > target->registers;
 }
 
@@ -113,7 +113,8 @@ static void emit_depth(const Registers *registers, Operands operands, int axis) 
         for (int64_t step = 0; step < unroll; step++) {
             Operands next = advanced(registers, first, depth, v_index(emitter, step));
             family_of(tile)->step(registers, &next);
-            if (is_crowded(emitter->target, tile)) v_fence(emitter);
+            for (int i = 0; is_crowded(emitter->target, tile) && i < tile->rows * tile->vectors; i++)
+                v_fence(emitter, registers->sums[i % tile->vectors][i / tile->vectors]);
         }
     }
 }

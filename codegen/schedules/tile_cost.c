@@ -5,6 +5,7 @@
 
 #include "support/integer.h"
 
+enum { SHORT_RESULT = 5 }; /* registers */
 enum { THUMB_ROWS = 6, THUMB_REGISTERS = 14, LONGEST_WALK = 16 };
 
 bool counts_instructions(const Target *target) {
@@ -80,6 +81,22 @@ int64_t most_unrolled_steps(const InnerLoop *loop) {
                : plain_unrolled_steps(loop->target);
 }
 
+int64_t result_registers(const Target *target, const Kernel *kernel) {
+    enum { FUNCTION_REGISTERS = 8, ROUNDING_REGISTERS = 3 };
+    if (!target->level2_bytes || target->lanes == 1 || kernel->window.dtype != DTYPE_FLOAT32 ||
+        kernel->window.float16_sums)
+        return 0;
+    int64_t registers = 2;
+    for (const Term *term = kernel->result.terms; term <= expression_root(&kernel->result); term++) {
+        registers += term->kind == TERM_NUMBER || (term->kind == TERM_LOAD && !term->access.strides[0]);
+        if (term->kind == TERM_APPLY && term->op >= SCALAR_EXP && term->op <= SCALAR_ERF)
+            registers += FUNCTION_REGISTERS;
+        if (term->kind == TERM_STORE && term->access.buffer->dtype == DTYPE_BFLOAT16 && !target->rounds_bfloat16)
+            registers += ROUNDING_REGISTERS;
+    }
+    return registers;
+}
+
 static bool columns_fit(const InnerLoop *loop, int64_t rows, int64_t vectors) {
     const Target *target = loop->target;
     const Multiplication *multiplication = &loop->multiplication;
@@ -91,6 +108,11 @@ static bool columns_fit(const InnerLoop *loop, int64_t rows, int64_t vectors) {
     int64_t spare = !target->has_helium + needs_product + needs_mask;
     /* In a tile of integers that fills all 32 registers, LLVM keeps one of the sums on the stack. */
     if (!is_float && target->integer_registers == 32) spare += 2;
+    /* So it does in a tile of floats that is two vectors wide, where it loads several rows ahead. */
+    if (is_float && vectors == 2 && target->lanes == 16) spare += 2;
+    /* For a short result, a smaller tile costs less than a shelf (emitters/finish.c). */
+    int64_t finishing = result_registers(target, loop->kernel);
+    if (finishing <= SHORT_RESULT && rows * vectors + finishing > target->registers) return false;
     int64_t weights = rows == 1 ? minimum(vectors, 2) : vectors; /* one row uses each weight once */
     if (target->architecture == ARCHITECTURE_THUMB && rows > THUMB_ROWS) return false;
     return rows * vectors + weights + spare <= (is_float ? target->registers : target->integer_registers);

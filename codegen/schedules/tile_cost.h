@@ -14,6 +14,9 @@ typedef struct {
 } InnerLoop;
 
 double step_cost(const InnerLoop *loop, int64_t rows, int64_t vectors);
+/* How many vector registers it takes to evaluate a kernel's result, besides its sums; 0 where that is not modelled. */
+int64_t result_registers(const Target *target, const Kernel *kernel);
+
 bool fits_registers(const InnerLoop *loop, int64_t rows, int64_t vectors);
 int64_t most_unrolled_steps(const InnerLoop *loop); /* in one pass of the loop */
 int64_t plain_unrolled_steps(const Target *target); /* the same, for a tile of plain floats */
