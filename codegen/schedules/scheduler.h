@@ -28,6 +28,7 @@ void merge_axes(Scheduler *scheduler);
 void merge_groups(Scheduler *scheduler);
 void cheapen_rescalings(Scheduler *scheduler);
 void lift_numbers(Scheduler *scheduler);
+void split_axes(Scheduler *scheduler);
 void open_bundles(Scheduler *scheduler);
 void choose_shared_panels(Scheduler *scheduler);
 void choose_schedules(Scheduler *scheduler);

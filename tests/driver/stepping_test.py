@@ -186,6 +186,21 @@ class SteppingTest(RigTest):
         self.execute("cc", *STRICT, "-std=c99", self.write("main.c", JOBS), "net.o", "-o", "main")
         self.execute("./main")
 
+    def test_long_rows_are_cut_up(self):
+        self.write(
+            "planes.ir",
+            """def @main(%x: Tensor[(3, 2310), float32], %scale: Tensor[(3, 1), float32]) {
+                                     (exp(%x * %scale), max(%x, axis=[0]), sum(reshape(%x, newshape=[2, 5, 693]), axis=[1])) }""",
+        )
+        inputs, hashes = [normal(3, 2310), normal(3, 1)], set()
+        for flags in [], ["--step-work=1000"]:
+            self.build("planes.ir", "--precision=fp32", "--reproducible", *flags)
+            facts = self.drive(inputs)
+            self.assert_sound(facts)
+            hashes.add(facts["whole_hash"])
+        self.assertEqual(len(hashes), 1)
+        self.assertGreater(facts["steps"], 3 * 2310 * 20 / 1000)
+
     def test_a_refusal_names_what_would_do(self):
         model = [*DIGITS, "--precision=fp32", "--cpu=cortex-m4", "--emit=plan"]
         for flags, pattern in [

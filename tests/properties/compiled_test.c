@@ -27,6 +27,7 @@ typedef struct {
     int threads;
     bool is_short_of_ram, reproducible;
     int64_t level2_bytes; /* so small that these models' tensors fall out of it */
+    int64_t step_work;    /* so little that most kernels are cut as finely as they can be */
 } Setting;
 
 static const Setting settings[] = {
@@ -41,6 +42,8 @@ static const Setting settings[] = {
     {"max-ram", .is_short_of_ram = true},
     {"cortex-m4 max-ram", .imitate = "cortex-m4", .is_short_of_ram = true},
     {"reproducible", .reproducible = true},
+    {"steps", .step_work = 1000},
+    {"cortex-m4 steps", .imitate = "cortex-m4", .step_work = 300},
 };
 
 static const RewriteOptions rewrites[] = {
@@ -121,6 +124,23 @@ static Compiled *compile_within(const Trial *trial, CodegenOptions options) {
     return compiled;
 }
 
+/* A limit on steps that is refused must name one that will do. Banks only pass the verifiers: the entry takes one. */
+static Compiled *compile_for_steps(const Trial *trial, CodegenOptions options) {
+    static const char phrase[] = "the least work for a step is ";
+    const Bank banks[] = {{"first", 256}, {"second", 4096}, {"last", INT32_MAX}};
+    options.banks = banks;
+    options.bank_count = COUNT(banks);
+    if (!generate_code(trial->context, trial->graph, &options)) {
+        const char *refusal = strstr(test_diagnostics(trial->context), phrase);
+        if (!refusal) fail_trial(trial, "it does not compile for steps and banks");
+        options.step_work = strtoll(refusal + strlen(phrase), NULL, 10);
+    }
+    options.bank_count = 0;
+    Compiled *compiled = generate_code(trial->context, trial->graph, &options);
+    if (!compiled) fail_trial(trial, "it refuses the work for a step that it asked for");
+    return compiled;
+}
+
 static Compiled *compile(const Trial *trial, const Setting *setting) {
     TargetRequest request = {.imitate = setting->imitate, .reproducible = setting->reproducible};
     const Target *target = target_resolve(trial->context, &request);
@@ -138,7 +158,10 @@ static Compiled *compile(const Trial *trial, const Setting *setting) {
                               .reproducible = setting->reproducible,
                               .verify = true,
                               .no_folds = setting->reproducible,
+                              .step_work = setting->step_work,
+                              .direct_convolution = setting->step_work > 0,
                               .generic_entry = true};
+    if (target && setting->step_work) return compile_for_steps(trial, options);
     Compiled *compiled = target ? generate_code(trial->context, trial->graph, &options) : NULL;
     if (!compiled) fail_trial(trial, "it does not compile");
     if (!setting->is_short_of_ram) return compiled;
