@@ -27,7 +27,6 @@ sources += files(
   'routine.c',
   'stack.c',
   'stamp.c',
-  'transpose.c',
   'vector.c',
   'vector_frame.c',
   'weights.c',

@@ -1,5 +1,5 @@
 /* map.c - a nest of loops around one expression, with the last axis in vectors; or for a scatter, in strict order. */
-#include "codegen/emitters/panel_copy.h"
+#include "codegen/emitters/emitters.h"
 
 static bool varies_along(const Term *term, int axis) {
     for (int i = 0; i < MAX_OPERANDS; i++)
@@ -19,8 +19,6 @@ static void emit_nest(const Frame *frame, Cursor cursor, int axis) {
     Lanes scalar = {1, 1};
     if (axis == space->rank) {
         cursor_perform(cursor, 0, scalar, NULL, NULL, 0);
-    } else if (axis == space->rank - PANEL_AXES && is_panel_copy(frame->emitter->target, &frame->kernel->result)) {
-        emit_panel_copy(cursor);
     } else if (axis == space->rank - 1 && takes_vectors(frame->kernel, axis)) {
         cursor_run_axis(frame, cursor, axis);
     } else {

@@ -17,7 +17,6 @@ sources += files(
   'narrow_tile.c',
   'port_copy.c',
   'rank.c',
-  'panel_copy.c',
   'patches.c',
   'peak.c',
   'reduce.c',

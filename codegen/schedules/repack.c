@@ -47,12 +47,10 @@ static void copy_steps(const Run *run, int64_t first, int64_t steps, int64_t cha
 
     Type space = {.rank = RANK, .shape = {kernel_groups(kernel), run->panels, steps, channels, run->columns}};
     Expression copy = expression_create(context, term_store(context, &to, value), &space);
-    bool keeps_panel_axes = is_panel_copy(scheduler->target, &copy);
-    /* Otherwise, if the source's columns are not adjacent, the copy goes along each column in turn. The reads are then
+    /* If the source's columns are not adjacent, the copy goes along each column in turn. The reads are then
      * consecutive, and the scattered writes stay within one panel, which fits in the cache. */
-    if (across != 1 && !keeps_panel_axes)
-        expression_transpose(context, &copy, (int[]){GROUP, PANEL, COLUMN, WITHIN_STEP, STEP});
-    for (int axis = keeps_panel_axes ? GROUP : RANK - 2; axis >= 0; axis--) expression_merge(context, &copy, axis);
+    if (across != 1) expression_transpose(context, &copy, (int[]){GROUP, PANEL, COLUMN, WITHIN_STEP, STEP});
+    for (int axis = RANK - 2; axis >= 0; axis--) expression_merge(context, &copy, axis);
     ScheduledKernel helper = helper_kernel(run->product, (Kernel){KERNEL_MAP, kernel->node, copy});
     helper.schedule = choose_schedule(scheduler, &helper);
     scheduler_append(scheduler, helper);

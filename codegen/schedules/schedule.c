@@ -59,19 +59,6 @@ bool packs_pairs(const Kernel *kernel, PanelShape shape, int64_t vectors) {
     return packed && aligned && dtype_is_narrow(weights->dtype) && widened && vectors % 2 == 0;
 }
 
-bool is_panel_copy(const Target *target, const Expression *map) {
-    int step = map->space.rank - PANEL_AXES, within = step + 1, column = step + 2;
-    const Term *load = map->terms, *store = expression_root(map);
-    if (target->bare_metal || target->lanes == 1 || step < 1 || map->space.extents || map->count != 2) return false;
-    if (!term_is_plain_load(load) || store->operands[INDEX_OPERAND]) return false;
-    const int64_t *from = load->access.strides, *to = store->access.strides, channels = map->space.shape[within];
-    Dtype dtype = store->access.buffer->dtype;
-    if (channels * dtypes[dtype].bytes != sizeof(int32_t) || to[column] != channels) return false;
-    if (channels == 1) return from[column] != 1 && from[step] == 1;
-    return to[within] == 1 &&
-           (from[column] == 1 || (from[within] == 1 && from[step] == channels && load->access.buffer->dtype == dtype));
-}
-
 WindowAxis block_window(const Kernel *kernel, const ContractSchedule *schedule, int axis) {
     WindowAxis window = kernel->window.axes[axis];
     if (axis <= schedule->block_axis) window.outputs = axis < schedule->block_axis ? 1 : schedule->block_rows;

@@ -164,11 +164,6 @@ CommonPanels stored_panels(const PanelShape *shape, int64_t lanes);
 /* Whether a panel is packed for v_load_pair. It has `vectors`, which for the last may be fewer than the shape's. */
 bool packs_pairs(const Kernel *kernel, PanelShape shape, int64_t vectors);
 
-/* Whether a map copies a matrix into panels in a way that emitters/panel_copy.c can do in whole vectors. Its last axes
- * are then the steps of the sum, the channels of one step, and the columns. */
-enum { PANEL_AXES = 3 };
-bool is_panel_copy(const Target *target, const Expression *map);
-
 /* The window of one block over its staged inputs. Staging leaves out the inputs that no tap of the block reads, so a
  * wide dilation shrinks to the length of the run that one tap reads. */
 WindowAxis block_window(const Kernel *kernel, const ContractSchedule *schedule, int axis);
