@@ -105,6 +105,28 @@ START_TEST(selects_the_fast_instructions) {
 }
 END_TEST
 
+/* Of 48 vectors that are alive at once, at least 16 have no register. The second CPU multiplies by shifts and
+ * additions. */
+static const char *const risc_v_vectors[] = {"rv64gcv", "rv32ifc_zve32f_zvl128b", "rv64gcv_zba_zvl512b"};
+
+START_TEST(the_stack_has_room_for_the_longest_vectors) {
+    enum { ALIVE = 48, REGISTERS = 32, LONGEST_BYTES = 128 };
+    Emitter *emitter = emitter_for(test_context(), (TargetRequest){.cpu = risc_v_vectors[_i]});
+    Lanes lanes = {emitter->target->lanes, emitter->target->lanes};
+    function_begin(emitter, (Signature){.name = "f", .parameters = "pp", .exported = true});
+    Value vectors[ALIVE], source = function_parameter(emitter, 0), result = function_parameter(emitter, 1);
+    for (int i = 0; i < ALIVE; i++)
+        vectors[i] = v_load(emitter, v_offset(emitter, source, DTYPE_FLOAT32, i), DTYPE_FLOAT32, 1, lanes);
+    v_fence(emitter);
+    for (int i = 0; i < ALIVE; i++)
+        v_store(emitter, v_offset(emitter, result, DTYPE_FLOAT32, i), DTYPE_FLOAT32, 1, lanes, vectors[i]);
+    function_return(emitter, NULL);
+    int64_t vectors_of_room = finish_as(emitter, CODE_OBJECT).stack_bytes / LONGEST_BYTES;
+    ck_assert_int_ge(vectors_of_room, ALIVE - REGISTERS);
+    ck_assert_int_le(vectors_of_room, ALIVE - REGISTERS + 4);
+}
+END_TEST
+
 static void copy_text(const void *source, uint8_t *weights) {
     for (const char *at = source; *at; at++) *weights++ = (uint8_t)*at;
 }
@@ -193,6 +215,7 @@ END_TEST
 void add_tests(TCase *tests) {
     ADD_ROWS(tests, no_operation_needs_a_library, machines);
     ADD_ROWS(tests, selects_the_fast_instructions, instructions);
+    ADD_ROWS(tests, the_stack_has_room_for_the_longest_vectors, risc_v_vectors);
     tcase_add_test(tests, code_reads_its_weights);
     ADD_ROWS(tests, text_has_the_weights_and_the_same_facts, cpus);
     ADD_ROWS(tests, refuses_what_cannot_be_addressed, oversized);
