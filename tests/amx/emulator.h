@@ -23,9 +23,15 @@ _Noreturn void fault(const char *reason);
 
 bool has_permission(void);
 
+/* `frame` has the vector registers, as xsave stores them. Returns the next instruction. */
+const uint8_t *run_instruction(const uint8_t *code, const greg_t *registers, uint8_t *frame);
+
+/* Has an instruction run without a signal from now on, if it can. */
+void make_shortcut(uint8_t *code, const uint8_t *next);
+
 /* These return false for an instruction that is not theirs. They run with subnormals flushed, as both kinds do. */
 bool run_tile_instruction(const Instruction *instruction);
-bool run_vector_instruction(const Instruction *instruction, ucontext_t *context);
+bool run_vector_instruction(const Instruction *instruction, uint8_t *frame);
 
 void find_vector_registers(void); /* before the first signal */
 

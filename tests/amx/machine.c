@@ -20,6 +20,7 @@
 #include "emulator.h"
 
 enum { ESCAPE = 0x0f, TRAPPED_CPUID = 0x0b, TRAPPED_SYSCALL = 0xff }; /* ud2 and ud0 */
+enum { VEX = 0xc4, EVEX = 0x62, MAP_0F38 = 2 };
 enum { GET_SUPPORTED = 0x1021, REQUEST_PERMISSION = 0x1023, TILE_DATA = 18, SIGNAL_FRAME_BYTES = 11952 };
 
 static bool is_needed;
@@ -91,7 +92,6 @@ static const uint8_t *decode_operand(const uint8_t *code, int upper, const greg_
 
 /* NULL for any other kind of instruction. Both prefixes store the upper bits of registers' numbers inverted. */
 static const uint8_t *decode(const uint8_t *code, const greg_t *registers, Instruction *instruction) {
-    enum { VEX = 0xc4, EVEX = 0x62, MAP_0F38 = 2 };
     bool is_evex = code[0] == EVEX;
     if ((!is_evex && code[0] != VEX) || (code[1] & (is_evex ? 15 : 31)) != MAP_0F38 || code[2] >> 7) return NULL;
     const uint8_t *opcode = code + 3 + is_evex;
@@ -110,34 +110,39 @@ static const uint8_t *decode(const uint8_t *code, const greg_t *registers, Instr
     return decode_operand(opcode + 1, ~code[1] >> 5 & 3, registers, instruction);
 }
 
-/* A signal costs far more than an instruction, so it runs all those that follow each other. */
-static void handle(int number, siginfo_t *information, void *opaque_context) {
-    enum { FLUSHING = 0x9fc0 }; /* MXCSR with DAZ and FTZ; returning from the handler restores it */
-    ucontext_t *context = opaque_context;
-    greg_t *registers = context->uc_mcontext.gregs;
-    const uint8_t *first = information->si_addr, *code = first;
-    (void)number;
-    if (code[0] == ESCAPE && (code[1] == TRAPPED_CPUID || code[1] == TRAPPED_SYSCALL)) {
-        if (code[1] == TRAPPED_SYSCALL)
-            registers[REG_RAX] = answer_request(registers);
-        else if ((uint32_t)registers[REG_RAX] == 7)
-            answer_cpuid(registers);
-        else
-            fault("the program trapped");
-        registers[REG_RIP] += 2;
-        return;
-    }
+/* Whether its operand is found from its own address, so that a copy of it would find another. */
+static bool is_relative(const uint8_t *code) {
+    return (code[code[0] == EVEX ? 5 : 4] & 0xc7) == 5;
+}
+
+const uint8_t *run_instruction(const uint8_t *code, const greg_t *registers, uint8_t *frame) {
+    enum { FLUSHING = 0x9fc0 }; /* MXCSR with DAZ and FTZ; the frame has the program's own */
     _mm_setcsr(FLUSHING);
     Instruction instruction;
-    for (const uint8_t *next; (next = decode(code, registers, &instruction)); code = next)
-        if (!run_tile_instruction(&instruction) && !run_vector_instruction(&instruction, context)) break;
-    if (code == first) {
-        char reason[64];
-        (void)snprintf(reason, sizeof reason, "unknown instruction %02x %02x %02x %02x %02x", code[0], code[1], code[2],
-                       code[3], code[4]);
-        fault(reason);
+    const uint8_t *next = decode(code, registers, &instruction);
+    if (next && (run_tile_instruction(&instruction) || run_vector_instruction(&instruction, frame))) return next;
+    char reason[64];
+    (void)snprintf(reason, sizeof reason, "unknown instruction %02x %02x %02x %02x %02x", code[0], code[1], code[2],
+                   code[3], code[4]);
+    fault(reason);
+}
+
+static void handle(int number, siginfo_t *information, void *context) {
+    mcontext_t *machine = &((ucontext_t *)context)->uc_mcontext;
+    greg_t *registers = machine->gregs;
+    uint8_t *code = information->si_addr;
+    (void)number;
+    if (code[0] == ESCAPE && code[1] == TRAPPED_SYSCALL) {
+        registers[REG_RAX] = answer_request(registers);
+        registers[REG_RIP] += 2;
+    } else if (code[0] == ESCAPE && code[1] == TRAPPED_CPUID && (uint32_t)registers[REG_RAX] == 7) {
+        answer_cpuid(registers);
+        registers[REG_RIP] += 2;
+    } else {
+        const uint8_t *next = run_instruction(code, registers, (uint8_t *)machine->fpregs);
+        registers[REG_RIP] += next - code;
+        if (!is_relative(code)) make_shortcut(code, next);
     }
-    registers[REG_RIP] += code - first;
 }
 
 /* The code must be writable. */

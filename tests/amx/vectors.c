@@ -26,8 +26,8 @@ static void transfer_part(uint8_t *frame, int part, int number, uint8_t *bytes, 
     memcpy(writes ? saved : bytes, writes ? bytes : saved, size);
 }
 
-static void transfer(ucontext_t *context, int number, __m512i *vector, bool writes) {
-    uint8_t *frame = (uint8_t *)context->uc_mcontext.fpregs, *bytes = (uint8_t *)vector;
+static void transfer(uint8_t *frame, int number, __m512i *vector, bool writes) {
+    uint8_t *bytes = (uint8_t *)vector;
     if (number >= 16) {
         transfer_part(frame, UPPER_REGISTERS, number - 16, bytes, 64, writes);
         return;
@@ -37,9 +37,9 @@ static void transfer(ucontext_t *context, int number, __m512i *vector, bool writ
     transfer_part(frame, HIGH, number, bytes + 32, 32, writes);
 }
 
-static __m512i read_register(ucontext_t *context, int number) {
+static __m512i read_register(uint8_t *frame, int number) {
     __m512i vector;
-    transfer(context, number, &vector, false);
+    transfer(frame, number, &vector, false);
     return vector;
 }
 
@@ -47,8 +47,8 @@ static __mmask16 used_lanes(const Instruction *instruction) {
     return (__mmask16)((1 << instruction->vector_bytes / 4) - 1);
 }
 
-static __m512i read_last_operand(const Instruction *instruction, ucontext_t *context) {
-    if (instruction->rm >= 0) return read_register(context, instruction->rm);
+static __m512i read_last_operand(const Instruction *instruction, uint8_t *frame) {
+    if (instruction->rm >= 0) return read_register(frame, instruction->rm);
     const uint8_t *place = instruction->base + instruction->index;
     return instruction->broadcasts ? _mm512_broadcastd_epi32(_mm_loadu_si32(place))
                                    : _mm512_maskz_loadu_epi32(used_lanes(instruction), place);
@@ -63,21 +63,21 @@ static uint16_t round_to_bfloat16(uint32_t bits) {
 }
 
 /* AVX-VNNI is only a shorter encoding of what this CPU has. */
-static bool run_integer_dot(const Instruction *instruction, ucontext_t *context) {
+static bool run_integer_dot(const Instruction *instruction, uint8_t *frame) {
     if (instruction->prefix != PREFIX_66 ||
         (instruction->opcode != DOT_OF_BYTES && instruction->opcode != DOT_OF_INT16))
         return false;
-    __m512i sums = read_register(context, instruction->reg), first = read_register(context, instruction->vvvv);
-    __m512i second = read_last_operand(instruction, context);
+    __m512i sums = read_register(frame, instruction->reg), first = read_register(frame, instruction->vvvv);
+    __m512i second = read_last_operand(instruction, frame);
     sums = instruction->opcode == DOT_OF_BYTES
                ? _mm512_maskz_dpbusd_epi32(used_lanes(instruction), sums, first, second)
                : _mm512_maskz_dpwssd_epi32(used_lanes(instruction), sums, first, second);
-    transfer(context, instruction->reg, &sums, true);
+    transfer(frame, instruction->reg, &sums, true);
     return true;
 }
 
-bool run_vector_instruction(const Instruction *instruction, ucontext_t *context) {
-    if (!instruction->is_evex) return run_integer_dot(instruction, context);
+bool run_vector_instruction(const Instruction *instruction, uint8_t *frame) {
+    if (!instruction->is_evex) return run_integer_dot(instruction, frame);
     bool is_known = instruction->opcode == ROUND_TO_BFLOAT16 || instruction->opcode == DOT_OF_BFLOAT16;
     if (!is_known || instruction->prefix != PREFIX_F3 || instruction->vector_bytes != 64 || instruction->mask)
         return false;
@@ -86,15 +86,15 @@ bool run_vector_instruction(const Instruction *instruction, ucontext_t *context)
         __m512 floats;
         uint32_t words[16];
         uint16_t halves[32];
-    } operand = {read_last_operand(instruction, context)}, result = {_mm512_setzero_si512()};
+    } operand = {read_last_operand(instruction, frame)}, result = {_mm512_setzero_si512()};
     if (instruction->opcode == ROUND_TO_BFLOAT16) {
         for (int lane = 0; lane < 16; lane++) result.halves[lane] = round_to_bfloat16(operand.words[lane]);
     } else {
-        __m512i other = read_register(context, instruction->vvvv);
-        result.vector = read_register(context, instruction->reg);
+        __m512i other = read_register(frame, instruction->vvvv);
+        result.vector = read_register(frame, instruction->reg);
         for (int half = 1; half >= 0; half--)
             result.floats = _mm512_fmadd_ps(widen_half(other, half), widen_half(operand.vector, half), result.floats);
     }
-    transfer(context, instruction->reg, &result.vector, true);
+    transfer(frame, instruction->reg, &result.vector, true);
     return true;
 }
