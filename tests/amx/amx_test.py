@@ -8,6 +8,7 @@ import unittest
 
 import numpy as np
 from command import AMPC, ROOT, STRICT
+from onnx import TensorProto, helper, numpy_helper
 
 sys.path.append(str(ROOT / "tests/codegen"))
 from network import Network, NetworkTest, error_of  # noqa: E402
@@ -147,6 +148,21 @@ class AmxTest(NetworkTest):
         model = [*self.save(convolutions()), "--precision=bf16"]
         ram = self.report(model, "--cpu=sapphirerapids")["ram_bytes"]
         np.testing.assert_array_equal(self.run_on_amx(model, f"--max-ram={ram * 3 // 4}"), self.run_on_amx(model))
+
+    def test_rows_and_columns_follow_a_run_time_length(self):
+        random = np.random.default_rng(0)
+        weights = np.float32(random.integers(-1, 2, (64, 48)))
+        nodes = [helper.make_node("MatMul", ["x", "w"], ["h"]), helper.make_node("Transpose", ["h"], ["t"]),
+                 helper.make_node("MatMul", ["h", "t"], ["y"])]
+        ports = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)]
+                 for name, shape in (("x", ["n", 64]), ("y", ["n", "n"]))]
+        graph = helper.make_graph(nodes, "net", *ports, [numpy_helper.from_array(weights, "w")])
+        model = [self.write("net.onnx", helper.make_model(graph).SerializeToString()), "--bound=n=70", "--precision=bf16"]
+        self.assertTrue(self.products(model)[0])
+        for length, flags in (1, []), (17, ["--threads=2"]), (70, []):
+            x = np.float32(random.integers(-1, 2, (length, 64)))
+            np.save(self.folder / "x.npy", x)
+            np.testing.assert_allclose(self.run_on_amx(model, *flags), (x @ weights @ weights.T @ x.T).ravel(), rtol=2**-8)
 
     def test_nothing_is_read_outside_an_input(self):
         for rows in 13, 47:

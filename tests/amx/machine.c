@@ -3,9 +3,11 @@
  *
  * The instructions that the CPU lacks raise SIGILL, and the handler runs them. The questions that an object asks first,
  * cpuid's leaf 7 and the request for permission, would get true answers. So they are found by their bytes, in the
- * program and in whatever a JIT makes executable, and changed to raise SIGILL as well. LLVM's name for the host is
- * replaced too, so that ampc builds for AMX by default. On a machine that has AMX, the library does nothing else. */
+ * program, in a library that it opens by its full path, and in whatever a JIT makes executable, and changed to raise
+ * SIGILL as well. LLVM's name for the host is replaced too, so that ampc builds for AMX by default. On a machine that
+ * has AMX, the library does nothing else. */
 #include <cpuid.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
 #include <signal.h>
@@ -167,19 +169,26 @@ int mprotect(void *address, size_t size, int protection) {
     return (int)syscall(SYS_mprotect, address, size, protection);
 }
 
-/* The first object that is listed is the program itself. */
-static int plant_in_program(struct dl_phdr_info *program, size_t size, void *unused) {
+/* The program's own name is empty. */
+static int plant_in_object(struct dl_phdr_info *object, size_t size, void *name) {
     (void)size;
-    (void)unused;
-    for (const Elf64_Phdr *segment = program->dlpi_phdr; segment < program->dlpi_phdr + program->dlpi_phnum;
-         segment++) {
+    if (strcmp(object->dlpi_name, name) != 0) return false;
+    for (const Elf64_Phdr *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum; segment++) {
         if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X)) continue;
-        uintptr_t start = program->dlpi_addr + segment->p_vaddr, before = start % (uintptr_t)getpagesize();
+        uintptr_t start = object->dlpi_addr + segment->p_vaddr, before = start % (uintptr_t)getpagesize();
         /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
         if (mprotect((void *)(start - before), before + segment->p_memsz, PROT_READ | PROT_EXEC))
             fault("cannot change the program's code");
     }
     return true;
+}
+
+void *dlopen(const char *file, int mode) {
+    void *(*real)(const char *, int) = (void *(*)(const char *, int))dlsym(RTLD_NEXT, "dlopen");
+    if (!is_needed || !file || *file != '/') return real(file, mode);
+    void *library = real(file, mode);
+    if (library) dl_iterate_phdr(plant_in_object, (void *)file);
+    return library;
 }
 
 __attribute__((constructor)) static void start(void) {
@@ -188,7 +197,7 @@ __attribute__((constructor)) static void start(void) {
     is_needed = true;
     find_vector_registers();
     sigaction(SIGILL, &(struct sigaction){.sa_sigaction = handle, .sa_flags = SA_SIGINFO}, NULL);
-    dl_iterate_phdr(plant_in_program, NULL);
+    dl_iterate_phdr(plant_in_object, "");
 }
 
 char *LLVMGetHostCPUName(void);     /* NOLINT(readability-identifier-naming) */
