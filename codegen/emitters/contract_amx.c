@@ -10,6 +10,14 @@
 #include "codegen/schedules/amx_rows.h"
 #include "support/integer.h"
 
+/* Memory that is prefetched. A core fetches faster from several pages at once, since the hardware runs ahead within
+ * each, so it is cut into a few streams of so many bytes. Each step takes a share of each. */
+typedef struct {
+    int64_t count, bytes;
+    Value share;
+    Variable next; /* in the first stream */
+} Streams;
+
 /* The tiles of all of a block's rows, for some panels of one width. */
 typedef struct {
     const Frame *frame;
@@ -19,9 +27,8 @@ typedef struct {
     Value row_count, last_start; /* the latter is the last row of a run at which a strip may start */
     Value sums;
     int64_t columns;
-    Tile tile;         /* for its vectors and its depth, whose strides are here in bytes */
-    Prefetch prefetch; /* of the first of so many streams, which are so many bytes apart */
-    int64_t streams, stream_bytes;
+    Tile tile; /* for its vectors and its depth, whose strides are here in bytes */
+    Streams prefetched;
     /* The tile whose sums wait in scratch: its first row and column, the first of its rows that is not finished, the
      * end of those that are due by now, and the end of them all. */
     Variable first_row, first_column, next_row, due_row, end_row;
@@ -123,11 +130,14 @@ static int64_t rows_per_step(const Sweep *sweep) {
 
 static void prefetch_share(const Sweep *sweep) {
     Emitter *emitter = sweep->frame->emitter;
-    Value next = v_get(emitter, sweep->prefetch.next);
-    for (int64_t byte = 0; byte < sweep->prefetch.bytes_per_pass; byte += CACHE_LINE)
-        for (int64_t stream = 0; stream < sweep->streams; stream++)
-            v_prefetch(emitter, v_offset(emitter, next, DTYPE_UINT8, stream * sweep->stream_bytes + byte));
-    v_move_pointer(emitter, sweep->prefetch.next, sweep->prefetch.bytes_per_pass);
+    const Streams *streams = &sweep->prefetched;
+    Value next = v_get(emitter, streams->next);
+    EMIT_RANGE (emitter, byte, v_index(emitter, 0), streams->share, CACHE_LINE) {
+        Value first = v_advance(emitter, next, DTYPE_UINT8, byte.index);
+        for (int64_t i = 0; i < streams->count; i++)
+            v_prefetch(emitter, v_offset(emitter, first, DTYPE_UINT8, i * streams->bytes));
+    }
+    v_set(emitter, streams->next, v_advance(emitter, next, DTYPE_UINT8, streams->share));
 }
 
 /* The registers are not renamed, so a load waits for the products that read what it replaces. Each load therefore comes
@@ -145,7 +155,7 @@ static void emit_step(const Sweep *sweep, const Operands *operands) {
         amx_load_inputs(emitter, 1, operands->inputs[1], row_bytes, sweep->schedule->amx.streams_inputs);
         for (int vector = 0; vector < vectors; vector++) amx_multiply(emitter, 1, vector);
     }
-    if (sweep->streams) prefetch_share(sweep);
+    if (sweep->prefetched.count) prefetch_share(sweep);
     Value due = v_index_affine(emitter, v_get(emitter, sweep->due_row), 1, rows_per_step(sweep));
     v_set(emitter, sweep->due_row, due);
     finish_rows(sweep, v_index_minimum(emitter, due, v_get(emitter, sweep->end_row)));
@@ -241,14 +251,16 @@ static void describe_sum(Sweep *sweep) {
     tile_add_depth(&sweep->tile, (DepthAxis){steps, step, step_weights});
 }
 
-/* Has the steps of so many tiles share the fetching of some bytes. A core fetches faster from several pages at once,
- * since the hardware runs ahead within each, so the bytes are taken as a few streams. */
+/* Has the steps of so many tiles share the fetching of some bytes. */
 static void prefetch_during(Sweep *sweep, int64_t tiles, Value start, int64_t bytes) {
     enum { PAGE = 4096, MOST_STREAMS = 8 };
+    Emitter *emitter = sweep->frame->emitter;
+    Streams *streams = &sweep->prefetched;
     int64_t steps = tiles * tile_passes(&sweep->tile);
-    sweep->streams = clamp(minimum(bytes / PAGE, divide_up(bytes, steps * CACHE_LINE)), 1, MOST_STREAMS);
-    sweep->stream_bytes = round_up(divide_up(bytes, sweep->streams), CACHE_LINE);
-    sweep->prefetch = (Prefetch){v_variable(sweep->frame->emitter, start), divide_up(sweep->stream_bytes, steps)};
+    streams->count = clamp(minimum(bytes / PAGE, divide_up(bytes, steps * CACHE_LINE)), 1, MOST_STREAMS);
+    streams->bytes = round_up(divide_up(bytes, streams->count), CACHE_LINE);
+    streams->share = v_index(emitter, divide_up(streams->bytes, steps));
+    streams->next = v_variable(emitter, start);
 }
 
 /* Staged inputs are near already, as are those of a small tensor. */
@@ -267,15 +279,22 @@ static void prefetch_next_rows(Sweep *sweep, Value row) {
                     v_advance(emitter, sweep->block->inputs, DTYPE_UINT8, bytes), tile_rows(sweep) * row_bytes);
 }
 
-/* After the last panel come the next layer's weights, so those get a start too. */
+/* After the last panel come the next layer's weights, so those get a start too. With a run-time length there may be a
+ * single tile, as in decoding a token, and the share is halved for each doubling of the tiles. */
 static void prefetch_next_panel(Sweep *sweep, Value panel) {
+    Emitter *emitter = sweep->frame->emitter;
     const ContractSchedule *schedule = sweep->schedule;
     if (!schedule->cold) return;
-    int64_t bytes =
-        tile_passes(&sweep->tile) * schedule->multiplication.amx.words * sweep->tile.vectors * AMX_ROW_BYTES;
-    int64_t tiles = divide_up(amx_row_count(schedule, &sweep->layout, schedule->block_rows), tile_rows(sweep));
-    prefetch_during(sweep, tiles, v_offset(sweep->frame->emitter, place_panel(sweep, panel), DTYPE_UINT8, bytes),
-                    bytes);
+    int64_t steps = tile_passes(&sweep->tile),
+            bytes = steps * schedule->multiplication.amx.words * sweep->tile.vectors * AMX_ROW_BYTES;
+    int64_t most = divide_up(amx_row_count(schedule, &sweep->layout, schedule->block_rows), tile_rows(sweep));
+    int64_t fewest = type_extent(&sweep->frame->kernel->result.space, (int)schedule->block_axis) ? 1 : most;
+    prefetch_during(sweep, fewest, v_offset(emitter, place_panel(sweep, panel), DTYPE_UINT8, bytes), bytes);
+    for (int64_t tiles = 2 * fewest; tiles <= most; tiles *= 2) {
+        Value has_them = v_index_less(emitter, v_index(emitter, (tiles - 1) * tile_rows(sweep)), sweep->row_count);
+        Value share = v_index(emitter, divide_up(sweep->prefetched.bytes, tiles * steps));
+        sweep->prefetched.share = v_select(emitter, has_them, share, sweep->prefetched.share);
+    }
 }
 
 static void emit_sweep(Sweep sweep, Value first_panel, Value end_panel, int64_t columns) {

@@ -1,6 +1,7 @@
 /* multiplication.c - pick a row of the table of multiply-adds for a contraction, and a format for its weights. */
 #include "codegen/schedules/multiplication.h"
 
+#include "codegen/schedules/amx_rows.h"
 #include "codegen/schedules/tiling_amx.h"
 #include "support/integer.h"
 
@@ -63,6 +64,8 @@ static bool adapt(Multiplication *multiplication, const Kernel *kernel, bool rep
     bool constant = term_is_constant_load(kernel_weights_load(kernel));
     if (instruction->sum != kernel->window.dtype || !(constant || repacked) ||
         !widens_to(weights, instruction->weights))
+        return false;
+    if (multiplies_on_amx(multiplication) && type_extent(&kernel->window.source.space, channel_axis(kernel)))
         return false;
     multiplication->split = instruction->family == FAMILY_WORDS;
     if (multiplication->split && !(constant && is_byte(weights))) return false;
@@ -148,6 +151,11 @@ Multiplication choose_multiplication(const CodegenOptions *options, const Kernel
         return amx;
     best.nibbles = may_use_nibbles(kernel, &best);
     return best;
+}
+
+bool may_adopt_amx(const Kernel *kernel, Multiplication other) {
+    return multiplies_on_amx(&other) && adapt(&other, kernel, false) &&
+           (kernel->window.axes[kernel->window.rank - 1].dilation == 1 || !amx_spans_taps(kernel, &other));
 }
 
 const MultiplyAdd *instruction_of(const Multiplication *multiplication) {

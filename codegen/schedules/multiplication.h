@@ -49,6 +49,9 @@ Multiplication plain_multiplication(const Target *target, const Kernel *kernel);
 /* Whether its sums are float16 by the target's own instruction. Otherwise any such sums are imitated in float32. */
 bool sums_halves(const Target *target, const Kernel *kernel);
 
+/* Whether another kernel's multiplication is on AMX, and could serve this one, which has the same weights. */
+bool may_adopt_amx(const Kernel *kernel, Multiplication other);
+
 /* Of a kernel's weights, without padding or scales; 0 unless they are a constant. */
 int64_t constant_weight_bytes(const Kernel *kernel);
 

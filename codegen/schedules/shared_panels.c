@@ -34,7 +34,13 @@ static Matrix *matrix_of(NameTable *known, const Kernel *kernel) {
     return entry->value;
 }
 
+static int64_t line_dilation(const Kernel *kernel) {
+    return kernel->window.axes[kernel->window.rank - 1].dilation;
+}
+
 static bool are_alike(const ScheduledKernel *a, const ScheduledKernel *b) {
+    if (line_dilation(&a->kernel) != line_dilation(&b->kernel)) return false;
+    if (kernel_has_lengths(&a->kernel) != kernel_has_lengths(&b->kernel)) return false;
     return shape_equal(&a->kernel.result.space, &b->kernel.result.space) && a->thrift == b->thrift &&
            a->kernel.window.bfloat16_source == b->kernel.window.bfloat16_source &&
            a->kernel.window.float16_sums == b->kernel.window.float16_sums &&
@@ -75,15 +81,27 @@ double matrix_cost(const Scheduler *scheduler, const Matrix *matrix, const Panel
     return total;
 }
 
+static bool all_may_adopt_amx(const Matrix *matrix, Multiplication multiplication) {
+    for (int i = 0; i < matrix->user_count; i++)
+        if (!may_adopt_amx(&matrix->users[i].kernel->kernel, multiplication)) return false;
+    return true;
+}
+
+/* AMX costs a user of few rows little, since that one waits for the weights anyway. */
+static Multiplication common_multiplication(const Scheduler *scheduler, const Matrix *matrix) {
+    const Kernel *first = &matrix->users[0].kernel->kernel;
+    Multiplication common = {0};
+    for (int i = 0; i < matrix->user_count; i++) {
+        Multiplication own = choose_multiplication(scheduler->options, &matrix->users[i].kernel->kernel);
+        if (all_may_adopt_amx(matrix, own)) return own;
+        common = !i || memcmp(&own, &common, sizeof own) == 0 ? own : plain_multiplication(scheduler->target, first);
+    }
+    return common;
+}
+
 static void choose_shape(const Scheduler *scheduler, Matrix *matrix) {
     if (choose_winograd(scheduler, matrix)) return;
-    const Kernel *first = &matrix->users[0].kernel->kernel;
-    PanelShape trial = {.multiplication = choose_multiplication(scheduler->options, first)};
-    for (int i = 1; i < matrix->user_count; i++) {
-        Multiplication own = choose_multiplication(scheduler->options, &matrix->users[i].kernel->kernel);
-        if (memcmp(&own, &trial.multiplication, sizeof own) != 0)
-            trial.multiplication = plain_multiplication(scheduler->target, first);
-    }
+    PanelShape trial = {.multiplication = common_multiplication(scheduler, matrix)};
     double least = INFINITY;
     for (trial.vectors = 1; trial.vectors <= MAX_TILE_VECTORS; trial.vectors++) {
         double cost = matrix_cost(scheduler, matrix, &trial);

@@ -116,11 +116,15 @@ static double all_blocks_cycles(const Search *search, ContractSchedule *schedule
            block_cycles(search, schedule, rows, last, level2_bytes, are_many);
 }
 
+static int64_t most_strip_rows(const Search *search) {
+    return search->conditions->thrift == THRIFT_LEAST ? THRIFTY_ROWS : AMX_ROWS;
+}
+
 /* A run is cut into strips of one length. Unless it is staged, no strip may be longer than the last block either. */
 static bool choose_strips(const Search *search, ContractSchedule *schedule, AmxRows *rows, int64_t last_positions) {
     schedule->rows = 1;
     if (!amx_lay_out_rows(search->kernel, schedule, rows)) return false;
-    int64_t most = search->conditions->thrift == THRIFT_LEAST ? THRIFTY_ROWS : AMX_ROWS;
+    int64_t most = most_strip_rows(search);
     if (!schedule->staged && schedule->amx.run_axis == schedule->block_axis)
         most = minimum(most, amx_row_count(schedule, rows, last_positions));
     schedule->rows = divide_up(rows->run_rows, divide_up(rows->run_rows, most));
@@ -164,7 +168,11 @@ static void consider_blocks(Search *search, ContractSchedule schedule) {
     }
     for (schedule.block_rows = extent; schedule.block_rows > 1; schedule.block_rows = schedule.block_rows * 7 / 8)
         if (amx_block_bytes(search->kernel, &schedule) <= search->budget) break;
-    int64_t longest = schedule.block_rows, fewest = divide_up(extent, longest);
+    /* Whatever the budget, a block has the rows of one tile, or each weight would be loaded for only a few products. */
+    int later = (int)schedule.block_axis + 1;
+    int64_t inner = product(search->kernel->result.space.shape + later, search->kernel->window.rank - later);
+    int64_t longest = clamp(divide_up(AMX_STRIPS * most_strip_rows(search), inner), schedule.block_rows, extent);
+    int64_t fewest = divide_up(extent, longest);
     for (int64_t blocks = fewest; blocks < fewest + LONG_BLOCKS; blocks++) {
         int64_t even = divide_up(extent, blocks), whole = round_up(even, AMX_STRIPS * (int64_t)AMX_ROWS);
         if (even > SHORT_BLOCKS) consider_runs(search, schedule, even);
@@ -198,12 +206,13 @@ static bool must_stage(const Kernel *kernel, const Multiplication *multiplicatio
 }
 
 /* The outer loop goes through the larger of the weights and the activations, so that it is read once, in order, and can
- * be prefetched. The other must stay in the second-level cache. */
+ * be prefetched. The other must stay in the second-level cache. A run-time length may leave few activations. */
 static bool takes_rows_first(const Search *search) {
     const Kernel *kernel = search->kernel;
     double positions = (double)product(kernel->result.space.shape, kernel->window.rank);
     double activations = positions * (double)((kernel_channels(kernel) + kernel_columns(kernel)) *
                                               dtypes[kernel_output(kernel)->dtype].bytes);
+    if (kernel_has_lengths(kernel) && constant_weight_bytes(kernel)) return false;
     return search->weight_bytes < fmin(activations / 2, (double)search->conditions->target->level2_bytes / 4);
 }
 
@@ -259,7 +268,6 @@ static int64_t choose_words(const Kernel *kernel, const Multiplication *multipli
 }
 
 bool amx_beats(const Target *target, const Kernel *kernel, Multiplication *multiplication, double rival_cycles) {
-    if (type_extent(&kernel->window.source.space, channel_axis(kernel))) return false;
     Conditions conditions = {&(CodegenOptions){0}, target, .workers = 1};
     Multiplication trial = *multiplication;
     int64_t depth = instruction_of(&trial)->depth, tried = 0;

@@ -5,7 +5,7 @@
 #include "codegen/schedules/tiling.h"
 
 /* Takes a multiplication with an instruction of AMX, and chooses its steps. Returns whether it then beats a rival whose
- * products take so many cycles for each vector of results. The answer depends on neither threads nor memory, since the
+ * products take so many cycles for each vector of results. The answer does not depend on the threads, since the
  * bits of a sum of floats depend on it. */
 bool amx_beats(const Target *target, const Kernel *kernel, Multiplication *multiplication, double rival_cycles);
 

@@ -187,6 +187,20 @@ class AmxTest(NetworkTest):
         for precision in "bf16", "fp32":
             self.assertEqual(self.products(self.save(one_product(1)), "--precision", precision), [False])
 
+    def test_a_single_row_follows_the_other_user_of_its_weights(self):
+        net = one_product(40)
+        row = net.call("nn.dense(max(%x, axis=[0], keepdims=True), %w0)")
+        net.call(f"%0 + {row}")
+        model = [*self.save(net), "--precision=bf16"]
+        self.assertEqual(self.products(model), [True, True])
+        self.assertLess(error_of(self.run_on_amx(model), self.expected(net)), 0.01)
+
+    def test_taps_share_a_step_only_if_no_user_of_the_weights_dilates_them(self):
+        net = Network((1, 8, 12, 12))
+        weights = net.weight(32, 8, 3, 3)
+        net.call(" + ".join(f"nn.conv2d(%x, {weights}, dilation=[{d}, {d}], padding=[{d}, {d}])" for d in (1, 2)))
+        self.assertLess(error_of(self.run_on_amx(self.save(net), "--precision=bf16"), self.expected(net)), 0.01)
+
     def test_the_default_is_amx_and_bench_measures_its_peak(self):
         model = self.save(attention())
         timing = json.loads(self.ampc("bench", *model, "--input=x.npy", "--repeats=1", "--json", env=EMULATED).stdout)
