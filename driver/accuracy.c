@@ -53,7 +53,7 @@ static bool compare_variant(Build *build, const Build *variant) {
     build->comparison = compare_plan(build->context, &evaluator, build->folded, build->plan);
     if (build->comparison && build->codegen.target->fallback)
         diagnose_note(build->context, NOWHERE, "these are the errors of the variant for %s, which has the most",
-                      variant->codegen.target->cpu);
+                      variant->codegen.target->variant_name);
     return build->comparison != NULL;
 }
 

@@ -186,7 +186,7 @@ static const char *only_if(bool condition) {
 static const char *variant_names(Context *context, const Target *best) {
     Text text = {.context = context};
     for (const Target *target = best; best->fallback && target; target = target->fallback)
-        text_format(&text, "%s%s%s", target == best ? "{" : "", quoted(context, target->cpu),
+        text_format(&text, "%s%s%s", target == best ? "{" : "", quoted(context, target->variant_name),
                     target->fallback ? ", " : "}");
     return text.data;
 }

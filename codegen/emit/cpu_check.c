@@ -32,6 +32,9 @@ static Value emit_asking(Emitter *emitter, const CpuCondition *conditions, int c
         while (conditions[first].query != conditions[i].query) first++;
         results[i] = first < i ? results[first] : emit_query(emitter, conditions[i].query, scratch);
         Value flags = mask(emitter, results[i], (int64_t)conditions[i].mask);
+        /* All ones is the yes of a kernel that cannot tell. That is no ground to prefer this code to its fallback's. */
+        if (emitter->target->fallback)
+            flags = v_select(emitter, equal(emitter, results[i], pattern(flags, -1)), pattern(flags, 0), flags);
         EMIT_IF (emitter, fails, equal(emitter, flags, pattern(flags, 0)))
             function_return(emitter, answer_constant(emitter, LACKING));
     }

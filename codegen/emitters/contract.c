@@ -187,6 +187,31 @@ static Tile describe_tile(const Block *block, int64_t columns, int64_t stored_co
     return tile;
 }
 
+/* Of weights, if so many tiles fetch as many as the panel has. */
+static int64_t bytes_per_pass(const Block *block, const Panel *panel, int64_t tiles) {
+    const Access *weights = &kernel_weights_load(block->frame->kernel)->access;
+    int64_t elements = panel->columns * weights->strides[1] / block->schedule->sections;
+    return divide_up(elements * dtypes[weights->buffer->dtype].bytes, tiles * tile_passes(&panel->tile));
+}
+
+/* Has each of so many tiles prefetch an equal part of the next panel, or of this slice's share of it. */
+static void prefetch_share(const Block *block, Panel *panel, int64_t tiles) {
+    Emitter *emitter = block->frame->emitter;
+    const Access *weights = &kernel_weights_load(block->frame->kernel)->access;
+    Tile *tile = &panel->tile;
+    Value next = to_slice(emitter, tile, panel->next_weights, weights->buffer->dtype, weights->strides[1]);
+    tile->prefetches[tile->prefetch_count++] =
+        (Prefetch){v_variable(emitter, next), bytes_per_pass(block, panel, tiles)};
+}
+
+/* For a tile that may be the only one to read its weights. A slice does not read them in their order in memory, so it
+ * stays a whole panel ahead. */
+static void stream_weights(const Block *block, Panel *panel) {
+    panel->tile.prefetch_count = 0;
+    panel->tile.streams = !panel->tile.slice;
+    if (panel->tile.slice) prefetch_share(block, panel, 1);
+}
+
 /* The first tile to use a panel would wait for it to come from memory, and the later tiles would leave the memory idle.
  * So while the tiles work through one panel, each prefetches its share of the next. */
 static void prefetch_next_panel(const Block *block, Panel *panel) {
@@ -194,18 +219,18 @@ static void prefetch_next_panel(const Block *block, Panel *panel) {
     const Kernel *kernel = block->frame->kernel;
     const Access *weights = &kernel_weights_load(kernel)->access;
     Tile *tile = &panel->tile;
-    int64_t elements = panel->columns * weights->strides[1] / block->schedule->sections,
-            size = dtypes[weights->buffer->dtype].bytes;
+    int64_t size = dtypes[weights->buffer->dtype].bytes;
     int64_t tiles = divide_up(block->full_pixels, block->schedule->rows);
-    int64_t bytes = divide_up(elements * size, tiles * tile_passes(tile));
+    int64_t bytes = bytes_per_pass(block, panel, tiles);
     if (!emitter->target->level2_bytes || weights->buffer->kind != BUFFER_WEIGHTS) return;
-    tile->streams = block->schedule->in_memory && block->full_pixels <= FEW_ROWS && tiles == 1;
+    if (block->schedule->in_memory && block->full_pixels <= FEW_ROWS && tiles == 1) {
+        stream_weights(block, panel);
+        return;
+    }
     bool is_large = kernel_groups(kernel) * weights->strides[0] * size > emitter->target->level2_bytes / 4;
     bool is_narrow = size == 1 && block->schedule->cold; /* bytes are used up so fast that small layers wait too */
-    if (tile->streams || !(is_large || is_narrow) || (bytes > MOST_PREFETCHED && !tile->multiplication.storage.bits))
-        return;
-    Value next = to_slice(emitter, tile, panel->next_weights, weights->buffer->dtype, weights->strides[1]);
-    tile->prefetches[tile->prefetch_count++] = (Prefetch){v_variable(emitter, next), bytes};
+    if ((is_large || is_narrow) && (bytes <= MOST_PREFETCHED || tile->multiplication.storage.bits))
+        prefetch_share(block, panel, tiles);
 }
 
 static void emit_tail(const Block *block, const Panel *panel, int64_t pixels, bool always) {
@@ -224,10 +249,7 @@ static void emit_any_tail(const Block *block, const Panel *panel) {
     Value left = v_index_remainder(emitter, block->pixels, rows);
     for (int64_t size = least; size < rows; size *= 2) {
         Panel own = *panel;
-        if (size <= FEW_ROWS && block->schedule->in_memory) { /* it may be the only tile, as in decoding a token */
-            own.tile.streams = true;
-            own.tile.prefetch_count = 0;
-        }
+        if (size <= FEW_ROWS && block->schedule->in_memory) stream_weights(block, &own); /* as in decoding a token */
         Value within = v_index_remainder(emitter, left, 2 * size);
         EMIT_IF (emitter, has_bit, v_index_less(emitter, v_index(emitter, size - 1), within))
             emit_rows(block, own, v_index_subtract(emitter, block->pixels, within), size);
@@ -264,9 +286,9 @@ static void enter_section(Block *block, Panel *panel, Value first_column) {
         v_advance(emitter, waiting, DTYPE_FLOAT32, v_index_affine(emitter, first_column, block->full_pixels, 0));
 }
 
-/* Runs every tile of the block over so many columns. They start `slice` columns into their panel, unless it is NULL. */
-static void emit_slice(const Block *whole, Value first_column, int64_t stored_columns, Value slice, int64_t columns) {
-    Block own = *whole, *block = &own;
+/* So many columns, which start `slice` columns into their panel unless that is NULL. */
+static Panel locate_slice(const Block *block, Value first_column, int64_t stored_columns, Value slice,
+                          int64_t columns) {
     Emitter *emitter = block->frame->emitter;
     const Kernel *kernel = block->frame->kernel;
     const Access *weights = &kernel_weights_load(kernel)->access;
@@ -278,7 +300,17 @@ static void emit_slice(const Block *whole, Value first_column, int64_t stored_co
         v_offset(emitter, panel.weights, weights->buffer->dtype, panel.tile.columns * weights->strides[1]);
     if (slice) first_column = v_index_add(emitter, first_column, slice);
     panel.result = cursor_move(block->result, channel_axis(kernel), first_column);
-    if (block->schedule->sections > 1) enter_section(block, &panel, first_column);
+    return panel;
+}
+
+/* Runs every tile of the block over those columns. */
+static void emit_slice(const Block *whole, Value first_column, int64_t stored_columns, Value slice, int64_t columns) {
+    Block own = *whole, *block = &own;
+    Emitter *emitter = block->frame->emitter;
+    const Kernel *kernel = block->frame->kernel;
+    Panel panel = locate_slice(block, first_column, stored_columns, slice, columns);
+    if (block->schedule->sections > 1)
+        enter_section(block, &panel, slice ? v_index_add(emitter, first_column, slice) : first_column);
     prefetch_next_panel(block, &panel);
     int64_t slices = divide_up(kernel_columns(kernel), block->schedule->vectors * emitter->target->lanes);
     int64_t tiles = block->schedule->sections * slices * divide_up(block->full_pixels, block->schedule->rows);
@@ -305,6 +337,16 @@ static CommonPanels panels_in_memory(const Block *block) {
     return stored_panels(&shape, block->frame->emitter->target->lanes);
 }
 
+/* Whether a block of a run-time length may be a lone row, as in decoding a token, which has the registers for a whole
+ * panel. In slices it would take half as long again. */
+static bool may_take_whole(const Block *block, int64_t columns) {
+    const Target *target = block->frame->emitter->target;
+    const Multiplication *multiplication = &block->schedule->multiplication;
+    return block->position_pixels == 1 && block->schedule->sections == 1 && !multiplication->storage.bits &&
+           divide_up(columns, target->lanes) <= minimum(target->registers / 2, MAX_TILE_VECTORS) &&
+           instruction_of(multiplication)->family == FAMILY_COLUMNS;
+}
+
 static void emit_panel(const Block *block, Value first_column, int64_t columns) {
     Emitter *emitter = block->frame->emitter;
     int64_t stored = round_up(columns, panels_in_memory(block).lanes);
@@ -313,9 +355,17 @@ static void emit_panel(const Block *block, Value first_column, int64_t columns) 
         emit_slice(block, first_column, stored, NULL, columns);
         return;
     }
-    EMIT_RANGE (emitter, slice, v_index(emitter, 0), v_index(emitter, columns - rest), width)
-        emit_slice(block, first_column, stored, slice.index, width);
-    if (rest) emit_slice(block, first_column, stored, v_index(emitter, columns - rest), rest);
+    Value zero = v_index(emitter, 0), one = v_index(emitter, 1), end = v_index(emitter, columns - rest);
+    EMIT_BOTH_WAYS (emitter, lone, v_index_equal(emitter, may_take_whole(block, columns) ? block->pixels : zero, one)) {
+        if (lone.holds) {
+            Panel whole = locate_slice(block, first_column, stored, NULL, columns);
+            whole.tile.streams = block->schedule->in_memory;
+            emit_rows(block, whole, zero, 1);
+            continue;
+        }
+        EMIT_RANGE (emitter, slice, zero, end, width) emit_slice(block, first_column, stored, slice.index, width);
+        if (rest) emit_slice(block, first_column, stored, end, rest);
+    }
 }
 
 static void emit_panels(const Block *block, Value part, Value first_position, Value positions) {

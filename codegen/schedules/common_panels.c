@@ -11,6 +11,8 @@
 /* The share of a layer's time that a variant gives up to save a copy of that layer's weights. */
 #define TOLERATED_LOSS 0.15
 
+enum { WIDEST_STREAM = 64 }; /* columns, which one row of sums in AVX2's registers can take at once */
+
 /* One format in which an earlier variant has packed a matrix. */
 typedef struct Copy {
     const PanelFormat *format;
@@ -34,11 +36,21 @@ static const Kernel *first_kernel(const Matrix *matrix) {
     return &matrix->users[0].kernel->kernel;
 }
 
+static bool has_narrower_fallback(const Target *target) {
+    const Target *last = target;
+    while (last->fallback) last = last->fallback;
+    return last->lanes < target->lanes;
+}
+
 /* Pairs of columns depend on the length of a vector. Pairs of channels are as cheap to widen, and do not. */
 static PanelShape for_any_vector(const Scheduler *scheduler, const Matrix *matrix) {
     const ScheduledKernel *user = matrix->users[0].kernel;
     PanelShape shape = user->shared_panels ? *user->shared_panels : schedule_panels(&user->schedule);
     const Term *weights = kernel_weights_load(&user->kernel);
+    const ContractSchedule *schedule = &user->schedule.contract;
+    /* A lone row waits for its weights whatever the width, and would wait far longer if it took them in slices. */
+    if (!shape.taps_innermost && schedule->rows == 1 && schedule->cold && has_narrower_fallback(scheduler->target))
+        shape.vectors = minimum(shape.vectors, WIDEST_STREAM / scheduler->target->lanes);
     shape.common = stored_panels(&shape, scheduler->target->lanes);
     if (!multiplies_plainly(&shape.multiplication) || shape.taps_innermost) return shape;
     shape.multiplication.split = weights->access.buffer->dtype == DTYPE_BFLOAT16 && !term_blocks(weights) &&
@@ -77,6 +89,11 @@ static void adopt_for_winograd(const Scheduler *scheduler, const NameTable *copi
     }
 }
 
+static bool can_read(const Kernel *kernel, const Multiplication *multiplication, const PanelFormat *format) {
+    return read_weights_alike(multiplication, &format->multiplication) &&
+           padded_channels(kernel, multiplication) == padded_channels(kernel, &format->multiplication);
+}
+
 static void adopt_for_contraction(const Scheduler *scheduler, const NameTable *copies, Matrix *matrix) {
     const Kernel *kernel = first_kernel(matrix);
     double least = (1 + TOLERATED_LOSS) * matrix_cost(scheduler, matrix, &matrix->shape);
@@ -84,7 +101,7 @@ static void adopt_for_contraction(const Scheduler *scheduler, const NameTable *c
     for (int taps_innermost = 0; taps_innermost <= (kernel_taps(kernel) > 1); taps_innermost++) {
         for (const Copy *copy = copies_of(copies, matrix, taps_innermost); copy; copy = copy->next) {
             int i = 0;
-            while (i < COUNT(choices) && !read_weights_alike(&choices[i], &copy->format->multiplication)) i++;
+            while (i < COUNT(choices) && !can_read(kernel, &choices[i], copy->format)) i++;
             if (i == COUNT(choices)) continue;
             PanelShape trial = {.multiplication = choices[i], .taps_innermost = taps_innermost};
             consider_slices(scheduler, matrix, trial, copy->format, &least);

@@ -176,7 +176,6 @@ bool rounds_source(const Multiplication *multiplication) {
 
 bool read_weights_alike(const Multiplication *a, const Multiplication *b) {
     if (step_channels(a) != step_channels(b) || a->source_offset != b->source_offset) return false;
-    if (channel_multiple(a) != channel_multiple(b)) return false;
     if (a->storage.bits && instruction_of(a)->depth != instruction_of(b)->depth) return false;
     return a->instruction == b->instruction || !(multiplication_walks(a) || multiplication_walks(b));
 }

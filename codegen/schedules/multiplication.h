@@ -66,7 +66,7 @@ bool multiplies_plainly(const Multiplication *multiplication);
 bool multiplies_on_amx(const Multiplication *multiplication);
 bool rounds_source(const Multiplication *multiplication); /* to int8, for weights in blocks */
 
-/* Whether a column's weights are packed in the same way for both. */
+/* Whether a column's weights are packed in the same way for both, if both pad its channels to the same number. */
 bool read_weights_alike(const Multiplication *a, const Multiplication *b);
 
 /* How many times faster than a plain multiply-add of floats it gets through a long sum. */

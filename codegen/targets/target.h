@@ -33,6 +33,7 @@ typedef struct Target {
     uint64_t extensions; /* a bit for each row in extensions.c that the code may use */
     /* NULL, or the object has code for this too, which runs on a CPU that lacks those extensions; see variants.h. */
     const struct Target *fallback;
+    const char *variant_name; /* in a list, as that spells it: `cpu` is the same for all of RISC-V */
 
     /* Code marks the targets of indirect branches and checks return addresses (CET, BTI and PAC). */
     bool guards_branches;

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "codegen/targets/extensions.h"
 #include "support/diagnostic.h"
@@ -22,7 +23,7 @@ static int better_first(const void *a, const void *b) {
     };
     for (int i = 0; i < COUNT(margins); i++)
         if (margins[i]) return margins[i] < 0 ? -1 : 1;
-    return strcmp(first->cpu, second->cpu);
+    return strcmp(first->variant_name, second->variant_name);
 }
 
 static bool may_join(Context *context, const Target *target, const Target *first) {
@@ -33,8 +34,8 @@ static bool may_join(Context *context, const Target *target, const Target *first
         return diagnose_error(context, NOWHERE, "one object cannot hold code for both %s and %s", first->description,
                               target->description);
     if (strcmp(target->baseline.features, first->baseline.features) == 0) return true;
-    diagnose_error(context, NOWHERE, "%s and %s differ in a feature that a CPU cannot be asked for", first->cpu,
-                   target->cpu);
+    diagnose_error(context, NOWHERE, "%s and %s differ in a feature that a CPU cannot be asked for",
+                   first->variant_name, target->variant_name);
     return diagnose_note(context, NOWHERE, "give it with --features, which applies to the whole list");
 }
 
@@ -43,14 +44,14 @@ static const Target *link_variants(Context *context, Target *targets, int count)
     Target *last = targets;
     for (Target *next = targets + 1; next < targets + count; next++) {
         if (next->extensions == last->extensions) {
-            if (strcmp(next->cpu, last->cpu) != 0)
+            if (strcmp(next->variant_name, last->variant_name) != 0)
                 diagnose_warning(context, NOWHERE, "%s gets the code for %s, which needs the same instructions",
-                                 next->cpu, last->cpu);
+                                 next->variant_name, last->variant_name);
             continue;
         }
         if (extensions_unasked(last) & ~next->extensions) {
             diagnose_error(context, NOWHERE, "an object for %s cannot ask whether it runs on %s or on %s", last->triple,
-                           last->cpu, next->cpu);
+                           last->variant_name, next->variant_name);
             return NULL;
         }
         last->fallback = next;
@@ -72,8 +73,10 @@ const Target *variants_resolve(Context *context, const TargetRequest *request) {
             return NULL;
         }
         const Target *target = target_resolve(context, &one);
-        if (!target || !may_join(context, target, count ? targets : target)) return NULL;
+        if (!target) return NULL;
         APPEND(context, targets, count, *target);
+        targets[count - 1].variant_name = strcasecmp(one.cpu, target->cpu) == 0 ? target->cpu : one.cpu;
+        if (!may_join(context, &targets[count - 1], targets)) return NULL;
     }
     if (!count || request->imitate) {
         diagnose_error(context, NOWHERE, count ? "--imitate cannot go with a list of CPUs" : "--cpu names no CPU");
@@ -89,8 +92,10 @@ const Target *variant_that_runs_here(Context *context, const Target *best) {
 }
 
 const char *variants_description(Context *context, const Target *best) {
+    if (!best->fallback) return best->description;
     Text text = {.context = context};
-    for (; best->fallback; best = best->fallback) text_format(&text, "%s, ", best->cpu);
-    text_format(&text, "%s", best->description);
+    for (const Target *target = best; target; target = target->fallback)
+        text_format(&text, "%s%s", target->variant_name, target->fallback ? ", " : " ");
+    text_format(&text, "(%s)", best->triple);
     return text.data;
 }

@@ -257,7 +257,7 @@ static void add_variants(const Build *build, cJSON *root) {
     int64_t stored = 0;
     for (const Compiled *variant = build->compiled->variants; target; target = target->fallback, variant++) {
         cJSON *row = json_add_row(rows);
-        json_add_text(build->context, row, "cpu", target->cpu);
+        json_add_text(build->context, row, "cpu", target->variant_name);
         json_add_text(build->context, row, "features", target->features);
         json_add_integer(row, "workspace_bytes", variant->workspace_bytes);
         json_add_integer(row, "added_weight_bytes", variant->weight_bytes - stored);

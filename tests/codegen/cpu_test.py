@@ -80,6 +80,7 @@ class CpuTest(NetworkTest):
             ("rv64gc_zba", f"li a1, {~zba};", "", "refused"),
             ("rv64gc_zfhmin", f"li a1, {zba | zicond};", ",Zfh=true", "refused"),
             ("rv64gc_zfhmin", f"{unknown_key} li a1, 0;", ",Zfh=true", "ran"),
+            ("rv64gc,rv64gcv", None, ",v=false", "ran"),
             ("rv64gcv_zvl256b", None, ",v=true,vlen=128", "refused"),
             ("rv64gcv_zvl256b", None, ",v=true,vlen=256", "ran"),
         ]:

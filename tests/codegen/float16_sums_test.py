@@ -7,8 +7,8 @@ from board_test import BoardCase
 from command import STRICT
 from network import Network, error_of
 
-EVERYWHERE = {"version": 2, "precision": "fp16",
-              "ops": {name: {"operands": "fp16", "result": "fp16", "sums": "fp16"} for name in ("nn.conv2d", "nn.dense")}}
+RULE = {"operands": "fp16", "result": "fp16", "sums": "fp16"}
+EVERYWHERE = {"version": 2, "precision": "fp16", "ops": {"nn.conv2d": RULE, "nn.dense": RULE}}
 
 FILTER = """#include <stdio.h>
 #include "net.h"
@@ -56,7 +56,7 @@ class Float16SumsTest(BoardCase):
         net = Network((1, 300))
         net.call(f"nn.dense(%x, {net.weight(9, 300)})")
         sums = np.zeros(9, np.float16)
-        for value, weights in zip(net.sample()[0].astype(np.float16), net.weights["w0"].T.astype(np.float16), strict=True):
+        for value, weights in zip(np.float16(net.sample()[0]), np.float16(net.weights["w0"].T), strict=True):
             sums = (sums + np.float64(value) * weights.astype(np.float64)).astype(np.float16)
         model = [*self.save(net), "--policy", self.write("policy.json", json.dumps(EVERYWHERE))]
         np.testing.assert_array_equal(self.run_model(model, "--imitate=cortex-m55"), sums)
@@ -84,12 +84,13 @@ class Float16SumsTest(BoardCase):
         self.assertNotIn("float16 sums", json.dumps(self.report(model, "--cpu=cortex-m55", "--input=samples.npy")))
 
     def test_a_sum_that_comes_near_overflow_on_its_way_stays_float32(self):
-        """Operands and results are small. The first half of each sum reaches 1024 times the scale, and the rest cancels."""
+        """The first half of each sum reaches 1024 times the scale, and the second cancels nearly all of that."""
         net = Network((8, 128))
         net.call(f"nn.dense(%x, {net.weight(16, 128)})")
         net.weights["w0"][:] = np.repeat([16, -15], 64)
         for scale, wanted in (1, 1), (32, 0), (128, 0):
-            chosen = self.tune(net, np.full((2, 8, 128), scale), "--cpu=cortex-m55", "--precision=fp16", "--max-error=0.05")
+            samples = np.full((2, 8, 128), scale)
+            chosen = self.tune(net, samples, "--cpu=cortex-m55", "--precision=fp16", "--max-error=0.05")
             self.assertEqual(len(chosen), wanted, scale)
 
     def test_a_policy_must_give_such_sums_their_operands(self):

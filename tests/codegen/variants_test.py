@@ -29,8 +29,8 @@ int main(void) {
 """
 
 # Each call appends rows to a cache and adds to a sum. It goes on from the state on its input, if there is one.
-STATEFUL = """def @main(%x: Tensor[(?, 24), float32], %past.rows: Tensor[(?, 40), float32], %past.sum: Tensor[(40), float32],
-          %w, output_tensor_names=["y", "next.rows", "next.sum"]) {
+STATEFUL = """def @main(%x: Tensor[(?, 24), float32], %past.rows: Tensor[(?, 40), float32],
+          %past.sum: Tensor[(40), float32], %w, output_tensor_names=["y", "next.rows", "next.sum"]) {
   %0 = concatenate((%past.rows, nn.dense(%x, %w)));
   %1 = %past.sum + sum(%0, axis=[0]);
   (%1 * 1f, %0, %1)
@@ -43,7 +43,7 @@ int main(void) {
     for (int i = 0; i < NET_X_ELEMENTS; i++) x[i] = 1;
     if (!fread(state, sizeof state, 1, stdin) && net_reset(state) != NET_OK) return 1;
     if (net_run(x, y, NET_N_MAX + 1, state, workspace) != NET_BAD_LENGTH) return 2;
-    if (net_run(x, y, 3, state, workspace) != NET_OK) return 3;
+    if (net_run(x, y, 3, state, workspace) != NET_OK || net_run(x, y, 1, state, workspace) != NET_OK) return 3;
     fprintf(stderr, "%d %g", net_variant(), y[39]);
     return !fwrite(state, sizeof state, 1, stdout);
 }
@@ -61,7 +61,8 @@ def float_layers():
     image = net.call(f"nn.relu(nn.conv2d(%x, {net.weight(32, 32, 1, 1)}))")
     net.keep(f"nn.conv2d({image}, {net.weight(64, 32, 3, 3)}, padding=[1, 1])")
     net.keep(f"nn.conv2d({image}, {net.weight(156, 32, 3, 3)}, strides=[3, 3])")
-    net.keep(f"nn.dense(reshape(strided_slice(%x, begin=[0], end=[2], axes=[1]), newshape=[1, -1]), {net.weight(200, 288)})")
+    row = net.call("reshape(strided_slice(%x, begin=[0], end=[2], axes=[1]), newshape=[1, -1])")
+    net.keep(f"nn.dense({row}, {net.weight(200, 288)})")
     table = net.weight(203, 46)
     net.keep(f"nn.dense(take({table}, {ROWS}, axis=0), {table})")
     return net
@@ -106,7 +107,8 @@ class VariantsTest(NetworkTest):
 
     def test_vectors_of_three_lengths_read_one_copy(self):
         for precision, tolerance in ("fp32", 1e-5), ("bf16", 1e-2):
-            self.assertLess(self.check_machines(float_layers(), "x86_64", X86_64, X86_64_MACHINES, precision, tolerance), 1.3)
+            copies = self.check_machines(float_layers(), "x86_64", X86_64, X86_64_MACHINES, precision, tolerance)
+            self.assertLess(copies, 1.3)
 
     def test_integer_weights_are_stored_once_for_each_kind_of_instruction(self):
         cpus, machines = "haswell,cascadelake,skylake-avx512,alderlake", {"max": "haswell"}
@@ -120,10 +122,10 @@ class VariantsTest(NetworkTest):
         np.savez(self.folder / "w.npz", w=np.ones((40, 24), np.float32))
         self.ampc(self.write("net.ir", STATEFUL), "--weights=w.npz", "--shape=x=n,24", "--shape=past.rows=kept,40",
                   "--bound=n=5", "--bound=kept=20", "--state=next.rows=past.rows", "--state=next.sum=past.sum",
-                  "--precision=fp32", "--cpu=x86-64,haswell", "-o", "net.o")
+                  "--precision=fp32", "--cpu=x86-64,haswell,znver4", "-o", "net.o")
         self.link("x86_64", STEPPER)
         state = b""
-        for machine, wanted in ("max", "0 72"), ("qemu64", "1 216"), ("max", "0 432"):
+        for machine, wanted in ("max", "1 168"), ("qemu64", "2 528"), ("max", "1 1080"):
             said, state = self.run_on("x86_64", machine, state)
             self.assertEqual(said, wanted)
 
@@ -160,7 +162,8 @@ class VariantsTest(NetworkTest):
                               for cpus in ("cortex-a72", "cortex-a76", "cortex-a72,cortex-a76"))
         self.assertNotEqual(older, newer)
         self.assertEqual(both, max(older, newer))
-        self.assert_refused([*model, "--cpu=cortex-a72,cortex-a76", f"--max-error={(older + newer) / 2}", "-o", "net.o"],
+        between = f"--max-error={(older + newer) / 2}"
+        self.assert_refused([*model, "--cpu=cortex-a72,cortex-a76", between, "-o", "net.o"],
                             "times --max-error", "the variant for cortex-a7")
 
     @unittest.skipUnless(platform.machine() == "x86_64", "needs an x86-64")

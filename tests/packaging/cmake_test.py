@@ -133,6 +133,12 @@ class AddModel(InstalledTest):
         self.execute("build/app")
         self.assertRegex(self.target_of("ampc/my-net/my-net.h"), r"^(x86-64|generic) ")
 
+    def test_several_cpus_replace_the_compilers(self):
+        compiler = ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc"]
+        self.configure("ampc_add_model(net MODEL net.ir CPU cortex-a72 neoverse-n2)", *compiler)
+        self.build()
+        self.assertEqual(self.target_of("ampc/net/net.h"), "neoverse-n2, cortex-a72 (aarch64-linux-gnu)")
+
     def test_threads_bring_the_pool_and_the_library_links(self):
         self.write("main.c", PARALLEL)
         shutil.copy(ROOT / "examples/library/least_ram.c", self.folder)

@@ -13,6 +13,7 @@
 #include "amp/rewrite.h"
 #include "codegen/codegen.h"
 #include "codegen/emit/jit.h"
+#include "codegen/targets/variants.h"
 #include "ir/lower.h"
 #include "support/integer.h"
 #include "tests/properties/random_model.h"
@@ -38,6 +39,8 @@ static const Setting settings[] = {
     {"cortex-m55", .imitate = "cortex-m55"},
     {"neoverse-n2", .imitate = "neoverse-n2"},
     {"threads", .threads = 3},
+    {"slices of AVX-512's panels", .cpu = "graniterapids,haswell"},
+    {"a list short of RAM", .cpu = "graniterapids,x86-64", .threads = 2, .is_short_of_ram = true},
     {"small cache", .level2_bytes = 32768},
     {"max-ram", .is_short_of_ram = true},
     {"cortex-m4 max-ram", .imitate = "cortex-m4", .is_short_of_ram = true},
@@ -145,7 +148,7 @@ static Compiled *compile(const Trial *trial, const Setting *setting) {
     TargetRequest request = {.imitate = setting->imitate, .reproducible = setting->reproducible};
     const Target *target = target_resolve(trial->context, &request);
     request.cpu = setting->cpu;
-    if (target && target->architecture == ARCHITECTURE_X86_64) target = target_resolve(trial->context, &request);
+    if (target && target->architecture == ARCHITECTURE_X86_64) target = variants_resolve(trial->context, &request);
     if (target && setting->level2_bytes) {
         Target *smaller = arena_copy(trial->context, target, sizeof *target);
         smaller->level2_bytes = setting->level2_bytes;
