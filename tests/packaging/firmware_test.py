@@ -93,7 +93,7 @@ class MainLoop(InstalledTest):
         waited = int(re.search(r"at most (\d+) ticks", printed)[1])
         self.assertLess(BOARDS["m7"].instructions(waited), 5 * 5000)
 
-        weights = folder / "build/digits.weights"
+        weights = folder / "build/reader.weights"
         weights.write_bytes(weights.read_bytes()[:-100])
         emulator = commands[commands.index("qemu") :]
         self.assertIn("not fit to run", self.execute("sh", "-ec", emulator, cwd=folder, input="", status=1).stdout)
