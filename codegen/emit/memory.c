@@ -1,4 +1,4 @@
-/* memory.c - loads and stores of whole, partial and strided vectors. None touches a byte beyond its lanes in use. */
+/* memory.c - loads and stores of whole, partial and strided vectors. None reaches past its last lane in use. */
 #include <llvm/Config/llvm-config.h>
 
 #include "codegen/emit/arithmetic.h"
@@ -66,9 +66,27 @@ static Value load_repeated(Emitter *emitter, Value pointer, Dtype dtype, int wid
     return from_stored(emitter, dtype, v_splat(emitter, stored, width));
 }
 
+/* The last piece overlaps the one before, so as to end with the last lane. */
+static Value load_by_shuffles(Emitter *emitter, Value pointer, Dtype dtype, int stride, int width) {
+    int *lanes = NEW_ARRAY(emitter->context, int, width);
+    Value stored = load_adjacent(emitter, pointer, dtype, (Lanes){width, width});
+    for (int piece = 1; piece < stride; piece++) {
+        int first = piece * width - (piece == stride - 1 ? stride - 1 : 0);
+        for (int i = 0; i < width; i++) {
+            int element = i * stride, earlier = piece == 1 && element < width ? element : i;
+            lanes[i] = element >= first && element < first + width ? width + element - first : earlier;
+        }
+        Value next = load_adjacent(emitter, v_offset(emitter, pointer, dtype, first), dtype, (Lanes){width, width});
+        stored = shuffle(emitter, stored, next, lanes, width);
+    }
+    return stored;
+}
+
 Value v_load(Emitter *emitter, Value pointer, Dtype dtype, int64_t stride, Lanes lanes) {
     if (stride == 0) return load_repeated(emitter, pointer, dtype, lanes.width);
     if (stride == 1) return from_stored(emitter, dtype, load_adjacent(emitter, pointer, dtype, lanes));
+    if (emitter->target->level2_bytes && lanes.used == lanes.width && loads_by_shuffles(stride, lanes.width))
+        return from_stored(emitter, dtype, load_by_shuffles(emitter, pointer, dtype, (int)stride, lanes.width));
     Value stored = LLVMConstNull(stored_type(emitter, dtype, lanes.width));
     for (int i = 0; i < lanes.used; i++)
         stored = v_with_lane(emitter, stored, i, load_element(emitter, pointer, dtype, i * stride));

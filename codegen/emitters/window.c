@@ -15,6 +15,7 @@ typedef struct {
     WindowAxis line;
     int64_t inputs; /* along the line */
     Value first_taps[MAX_WINDOW_RANK], end_taps[MAX_WINDOW_RANK];
+    Value first, end; /* NULL, or the lines that are taken together, along the axis before */
 } Line;
 
 typedef struct {
@@ -215,37 +216,77 @@ static void finish_halves(const Cursor *places, const Value *sums, int count, in
     }
 }
 
-static void emit_tile(const Line *line, Tile tile, Value position, Cursor source, Cursor result) {
+/* How many of a window's taps lie before the input that is `distance` past its first tap. */
+static Value taps_before(Emitter *emitter, const WindowAxis *axis, Value distance) {
+    Value rounded =
+        v_index_affine(emitter, v_index_maximum(emitter, distance, v_index(emitter, 0)), 1, axis->dilation - 1);
+    return v_index_minimum(emitter, v_index_divide(emitter, rounded, axis->dilation), v_index(emitter, axis->taps));
+}
+
+/* Moves both cursors to an output along one of the axes before the line's, and finds the taps that exist there. */
+static void move_to(Line *line, int axis, Value output, Cursor *source, Cursor *result) {
+    Emitter *emitter = line->frame->emitter;
+    const Kernel *kernel = line->frame->kernel;
+    const WindowAxis *window = &kernel->window.axes[axis];
+    Value origin = v_index_affine(emitter, output, window->stride, -window->before);
+    line->first_taps[axis] = v_index(emitter, 0);
+    line->end_taps[axis] = v_index(emitter, window->taps);
+    if (kernel_pads(kernel, axis)) {
+        int64_t inputs = kernel->window.source.space.shape[axis];
+        line->first_taps[axis] = taps_before(emitter, window, v_index_affine(emitter, origin, -1, 0));
+        line->end_taps[axis] = taps_before(emitter, window, v_index_affine(emitter, origin, -1, inputs));
+    }
+    *source = cursor_move(*source, axis, origin);
+    *result = cursor_move(*result, axis, output);
+}
+
+/* For the vector of channels that starts with `channel`. */
+static void emit_tile(const Line *line, Tile tile, Value channel, Cursor source, Cursor result) {
     Emitter *emitter = line->frame->emitter;
     const Kernel *kernel = line->frame->kernel;
     int axis = group_axis(kernel);
+    Value identity = v_constant(emitter, kernel->window.dtype,
+                                combiner_identity(kernel->window.combiner, kernel->window.dtype), tile.lanes.width);
+    if (has_halves(line->frame)) identity = v_zero_halves(emitter);
+    for (int pixel = 0; pixel < tile.pixels; pixel++) tile.sums[pixel] = v_variable(emitter, identity);
+    Value weights = NULL;
+    if (kernel_weights(kernel))
+        weights = *cursor_root(cursor_move(cursor_start(line->frame, &kernel->window.weights), 0, channel));
+    Cursor inputs = cursor_move(source, axis, channel);
+    if (wants_one_pointer(line->frame) && *cursor_root(inputs)) {
+        *cursor_root(inputs) = v_base(emitter, *cursor_root(inputs));
+        weights = v_base(emitter, weights);
+    }
+    add_taps(line, &tile, inputs, weights, 0, false);
+
+    Cursor first = cursor_move(result, axis, channel), places[MAX_TILE_ROWS];
+    Value sums[MAX_TILE_ROWS];
+    for (int pixel = 0; pixel < tile.pixels; pixel++) {
+        places[pixel] = cursor_step(first, line->line_axis, pixel);
+        sums[pixel] = v_get(emitter, tile.sums[pixel]);
+    }
+    (has_halves(line->frame) ? finish_halves : cursor_finish)(places, sums, tile.pixels, axis, tile.lanes);
+}
+
+static void emit_tiles(const Line *line, Tile tile, Value position, Cursor source, Cursor result) {
+    Emitter *emitter = line->frame->emitter;
+    const Kernel *kernel = line->frame->kernel;
     source =
         cursor_move(source, line->line_axis, v_index_affine(emitter, position, line->line.stride, -line->line.before));
     result = cursor_move(result, line->line_axis, position);
     int lanes = channel_lanes(emitter->target, kernel);
     EMIT_STRIPS (emitter, channels, kernel_groups(kernel), lanes) {
         tile.lanes = (Lanes){lanes, (int)channels.count};
-        Value identity = v_constant(emitter, kernel->window.dtype,
-                                    combiner_identity(kernel->window.combiner, kernel->window.dtype), tile.lanes.width);
-        if (has_halves(line->frame)) identity = v_zero_halves(emitter);
-        for (int pixel = 0; pixel < tile.pixels; pixel++) tile.sums[pixel] = v_variable(emitter, identity);
-        Value weights = NULL;
-        if (kernel_weights(kernel))
-            weights = *cursor_root(cursor_move(cursor_start(line->frame, &kernel->window.weights), 0, channels.index));
-        Cursor inputs = cursor_move(source, axis, channels.index);
-        if (wants_one_pointer(line->frame) && *cursor_root(inputs)) {
-            *cursor_root(inputs) = v_base(emitter, *cursor_root(inputs));
-            weights = v_base(emitter, weights);
+        if (!line->first) {
+            emit_tile(line, tile, channels.index, source, result);
+            continue;
         }
-        add_taps(line, &tile, inputs, weights, 0, false);
-
-        Cursor first = cursor_move(result, axis, channels.index), places[MAX_TILE_ROWS];
-        Value sums[MAX_TILE_ROWS];
-        for (int pixel = 0; pixel < tile.pixels; pixel++) {
-            places[pixel] = cursor_step(first, line->line_axis, pixel);
-            sums[pixel] = v_get(emitter, tile.sums[pixel]);
+        EMIT_RANGE (emitter, across, line->first, line->end, 1) {
+            Line own = *line;
+            Cursor inputs = source, results = result;
+            move_to(&own, line->line_axis - 1, across.index, &inputs, &results);
+            emit_tile(&own, tile, channels.index, inputs, results);
         }
-        (has_halves(line->frame) ? finish_halves : cursor_finish)(places, sums, tile.pixels, axis, tile.lanes);
     }
 }
 
@@ -262,15 +303,8 @@ static void emit_line(const Line *line, Cursor source, Cursor result) {
         while (is_interior(line, position, pixels) && is_interior(line, end, pixels)) end += pixels;
         Tile tile = {position, (int)minimum(pixels, line->line.outputs - position)};
         Value first = v_index(emitter, position), last = v_index(emitter, end);
-        EMIT_RANGE (emitter, loop, first, last, pixels) emit_tile(line, tile, loop.index, source, result);
+        EMIT_RANGE (emitter, loop, first, last, pixels) emit_tiles(line, tile, loop.index, source, result);
     }
-}
-
-/* How many of a window's taps lie before the input that is `distance` past its first tap. */
-static Value taps_before(Emitter *emitter, const WindowAxis *axis, Value distance) {
-    Value rounded =
-        v_index_affine(emitter, v_index_maximum(emitter, distance, v_index(emitter, 0)), 1, axis->dilation - 1);
-    return v_index_minimum(emitter, v_index_divide(emitter, rounded, axis->dilation), v_index(emitter, axis->taps));
 }
 
 void emit_window(const Frame *frame) {
@@ -282,22 +316,18 @@ void emit_window(const Frame *frame) {
     Line line = {frame, tiled ? outer : channel_axis(kernel),
                  tiled ? kernel->window.axes[outer] : (WindowAxis){1, 1, 1, 1}};
     line.inputs = kernel->window.source.space.shape[line.line_axis];
+    int64_t lines = frame->schedule->window.lines, extents[MAX_WINDOW_RANK];
+    for (int axis = 0; axis < outer; axis++)
+        extents[axis] = divide_up(kernel->window.axes[axis].outputs, axis == outer - 1 ? lines : 1);
     EMIT_RANGE (emitter, unit, frame->begin, frame->end, 1) {
         Value outputs[MAX_WINDOW_RANK];
-        split_index(emitter, unit.index, kernel->result.space.shape, outer, outputs);
+        split_index(emitter, unit.index, extents, outer, outputs);
         Cursor source = cursor_start(frame, &kernel->window.source), result = cursor_start(frame, &kernel->result);
-        for (int axis = 0; axis < outer; axis++) {
-            const WindowAxis *window = &kernel->window.axes[axis];
-            Value origin = v_index_affine(emitter, outputs[axis], window->stride, -window->before);
-            line.first_taps[axis] = v_index(emitter, 0);
-            line.end_taps[axis] = v_index(emitter, window->taps);
-            if (kernel_pads(kernel, axis)) {
-                int64_t inputs = kernel->window.source.space.shape[axis];
-                line.first_taps[axis] = taps_before(emitter, window, v_index_affine(emitter, origin, -1, 0));
-                line.end_taps[axis] = taps_before(emitter, window, v_index_affine(emitter, origin, -1, inputs));
-            }
-            source = cursor_move(source, axis, origin);
-            result = cursor_move(result, axis, outputs[axis]);
+        for (int axis = 0; axis < outer - (lines > 1); axis++) move_to(&line, axis, outputs[axis], &source, &result);
+        if (lines > 1) {
+            line.first = v_index_affine(emitter, outputs[outer - 1], lines, 0);
+            Value next = v_index_affine(emitter, line.first, 1, lines);
+            line.end = v_index_minimum(emitter, next, v_index(emitter, kernel->window.axes[outer - 1].outputs));
         }
         emit_line(&line, source, result);
     }

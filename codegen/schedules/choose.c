@@ -12,6 +12,7 @@ enum {
     REDUCE_VECTORS = 4,
     UNROLLED_TAPS = 7, /* a line is tiled only up to so many taps, and so many pixels of padding at either end */
     BORDER_PIXELS = 8,
+    MOST_LINES = 7,
     UNROLLED_WINDOW = 9
 };
 
@@ -74,11 +75,29 @@ static Schedule schedule_rank(const Conditions *conditions, const Kernel *kernel
  * divides the line is preferred, since a shorter last tile is another copy of the code. */
 static int64_t window_tile_pixels(const Target *target, Dtype dtype, const WindowAxis *line) {
     bool is_float = dtypes[dtype].is_float;
-    int64_t most = clamp((is_float ? target->registers : target->integer_registers) - line->taps - 2, is_float ? 1 : 2,
-                         target->bare_metal && is_float ? 5 : 8);
+    /* With many taps the time is that of the multiply-adds, and eight sums barely hide their latency. */
+    bool is_long = is_float && target->level2_bytes && target->registers == 32 && line->taps >= 5;
+    int64_t longest = is_long ? MAX_TILE_ROWS : target->bare_metal && is_float ? 5 : 8;
+    int64_t most =
+        clamp((is_float ? target->registers : target->integer_registers) - line->taps - 2, is_float ? 1 : 2, longest);
     for (int64_t pixels = most; pixels * 2 > most; pixels--)
         if (line->outputs % pixels == 0) return pixels;
     return divide_up(line->outputs, divide_up(line->outputs, most));
+}
+
+/* Lines are taken together if the inputs of one would not stay in the first-level cache for the next. */
+static int64_t window_lines(const Conditions *conditions, const Kernel *kernel) {
+    const Target *target = conditions->target;
+    int across = kernel->window.rank - 2;
+    if (across < 0 || !target->level2_bytes || conditions->thrift || conditions->options->step_work ||
+        kernel_has_lengths(kernel))
+        return 1;
+    const WindowAxis *axis = &kernel->window.axes[across];
+    int64_t bytes = kernel->window.source.space.shape[across + 1] * kernel_groups(kernel) *
+                    dtypes[kernel_output(kernel)->dtype].bytes;
+    if (axis->taps <= axis->stride || axis->dilation > 1 || bytes <= target->level1_bytes / 2 / axis->taps) return 1;
+    int64_t most = clamp(target->level2_bytes / 8 / (bytes * axis->stride), 1, MOST_LINES);
+    return divide_up(axis->outputs, round_up(divide_up(axis->outputs, most), conditions->workers));
 }
 
 /* A unit is one line along the last axis, in tiles; or, where that would take too much code, one position. */
@@ -91,18 +110,18 @@ static Schedule schedule_window(const Conditions *conditions, const Kernel *kern
     bool tiled = line->taps <= UNROLLED_TAPS && maximum(line->before, overhang - line->before) <= BORDER_PIXELS;
     tiled &= !conditions->is_cut_finely;
     int line_axis = tiled ? last : last + 1;
-    int64_t units = product(kernel->result.space.shape, line_axis);
+    const int64_t *outputs = kernel->result.space.shape;
+    int64_t lines = tiled ? window_lines(conditions, kernel) : 1;
+    int64_t units = line_axis ? product(outputs, line_axis - 1) * divide_up(outputs[line_axis - 1], lines) : 1;
+    int64_t slab_rows = line_axis == 0 ? line->outputs : line_axis == 1 ? lines : 1;
     int64_t pixels = tiled ? window_tile_pixels(conditions->target, kernel->window.dtype, line) : 1;
     /* An integer's taps are so cheap that a loop over a few of them would cost as much again. */
     bool unrolled = !dtypes[kernel->window.dtype].is_float && kernel_taps(kernel) <= UNROLLED_WINDOW;
     CommonPanels panels = {0};
     if (sums_halves(conditions->target, kernel)) panels.columns = panels.lanes = 2 * (int64_t)conditions->target->lanes;
-    return (Schedule){METHOD_WINDOW,
-                      .units = units,
-                      .common = panels,
-                      .slab_units = line_axis == 0 ? 1 : units / kernel->result.space.shape[0],
-                      .slab_rows = line_axis == 0 ? line->outputs : 1,
-                      .window = {line_axis, pixels, unrolled}};
+    return (Schedule){METHOD_WINDOW,          .units = units,
+                      .common = panels,       .slab_units = units / divide_up(outputs[0], slab_rows),
+                      .slab_rows = slab_rows, .window = {line_axis, pixels, unrolled, lines}};
 }
 
 static Schedule schedule_contract(const Conditions *conditions, const Kernel *kernel) {

@@ -26,6 +26,7 @@ sources += files(
   'scheduled.c',
   'scratch.c',
   'shared_panels.c',
+  'short_axes.c',
   'split_axes.c',
   'tied_table.c',
   'tile_cost.c',

@@ -4,15 +4,14 @@
 #include "codegen/schedules/narrow.h"
 
 #include <math.h>
-#include <stdlib.h>
 
+#include "codegen/schedules/tile_cost.h"
 #include "support/integer.h"
 
 enum {
     MOST_VECTORS_OF_COLUMNS = 3, /* a wider layer has few idle lanes */
     MOST_LINE_TAPS = 7,          /* that NARROW_GROUPS keeps in registers */
     MOST_PIXELS = 16,
-    POLYNOMIAL_OPERATIONS = 16,
     TILE_CYCLES = 12,
     THRIFTY_BLOCK_BYTES = 8192
 };
@@ -35,7 +34,7 @@ static bool is_allowed(const Conditions *conditions, const Kernel *kernel) {
         conditions->thrift == THRIFT_LEAST || !kernel_weights(kernel) || kernel->window.dtype != DTYPE_FLOAT32)
         return false;
     if (kernel->window.float16_sums || kernel->window.merged_groups) return false;
-    if (conditions->options->step_work) return false; /* its blocks are not cut to fit a step */
+    if (conditions->options->step_work || conditions->block_rows) return false; /* it cuts its blocks as it likes */
     const Term *weights = kernel_weights_load(kernel);
     if (!term_is_constant_load(weights) || term_blocks(weights) || !dtypes[weights->access.buffer->dtype].is_float)
         return false;
@@ -57,18 +56,6 @@ static bool needs_staging(const Kernel *kernel) {
     if (kernel_channels(kernel) == 1) return !is_dense_along_line(kernel, &source->access);
     return source->access.strides[channel_axis(kernel)] != 1 ||
            (kernel->window.axes[kernel->window.rank - 1].taps > 1 && !is_dense_along_line(kernel, &source->access));
-}
-
-/* Of evaluating an expression for one vector, with so many lanes along an axis. Those that are not neighbours in memory
- * are moved one by one. */
-static double evaluation_cycles(const Expression *expression, int axis, int64_t lanes) {
-    double operations = 0;
-    for (const Term *term = expression->terms; term <= expression_root(expression); term++) {
-        bool is_polynomial = term->kind == TERM_APPLY && term->op >= SCALAR_EXP && term->op <= SCALAR_ERF;
-        operations += is_polynomial ? POLYNOMIAL_OPERATIONS : term->kind == TERM_APPLY || term->access.buffer;
-        if (term->access.buffer && llabs(term->access.strides[axis]) > 1) operations += 2.5 * (double)(lanes - 1);
-    }
-    return operations / 2;
 }
 
 /* For each output, of so many channels that are staged together. */
@@ -115,8 +102,7 @@ static double sum_tile_cycles(const Search *search, const LaneOrder *order, int6
 static double positions_tile_cycles(const Search *search, const LaneOrder *order, int64_t pixels) {
     const Kernel *kernel = search->kernel;
     int64_t lanes = search->target->lanes, vectors = divide_up(pixels, lanes), columns = kernel_columns(kernel);
-    bool gathers = search->line->stride * kernel_channels(kernel) > 1;
-    double loads = (double)columns + (double)vectors * (gathers ? 2 * (double)lanes : 1.5);
+    double loads = (double)columns + (double)vectors * 1.5 * load_operations(search->line->stride, lanes);
     double step = step_cycles(search, vectors * columns, loads, (double)columns * widening(search));
     return summed_runs(kernel, order) * (double)order->run * step +
            (double)(vectors * columns) * evaluation_cycles(&kernel->result, kernel->window.rank - 1, lanes);

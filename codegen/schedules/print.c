@@ -32,7 +32,7 @@ static void print_reduce(Text *text, const ScheduledKernel *scheduled) {
 static void print_window(Text *text, const ScheduledKernel *scheduled) {
     const WindowSchedule *schedule = &scheduled->schedule.window;
     if (schedule->line_axis < scheduled->kernel.window.rank)
-        text_format(text, "    unit: a line along i%" PRId64 "\n", schedule->line_axis);
+        text_format(text, "    unit: %s along i%" PRId64 "\n", schedule->lines > 1 ? counted(text, schedule->lines, "line") : "a line", schedule->line_axis);
     text_format(text, "    tile: %s by 1 vector of groups\n", counted(text, schedule->pixels, "position"));
 }
 

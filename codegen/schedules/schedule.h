@@ -47,6 +47,9 @@ typedef struct {
      * is one past its last, a unit is a single position. */
     int64_t line_axis, pixels;
     int64_t unrolled; /* the taps along the other axes are written out too, where otherwise they are loops */
+    /* If this is more than 1, a unit is so many neighbouring lines. Each tile then runs in all of them, one vector of
+     * channels at a time, so the inputs that they share are fetched into the first-level cache only once. */
+    int64_t lines;
 } WindowSchedule;
 
 typedef struct {

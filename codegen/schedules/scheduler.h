@@ -30,6 +30,7 @@ void cheapen_rescalings(Scheduler *scheduler);
 void lift_numbers(Scheduler *scheduler);
 void split_axes(Scheduler *scheduler);
 void open_bundles(Scheduler *scheduler);
+void avoid_short_axes(Scheduler *scheduler);
 void choose_shared_panels(Scheduler *scheduler);
 void choose_schedules(Scheduler *scheduler);
 void agree_with_variants(Scheduler *scheduler);

@@ -81,6 +81,31 @@ int64_t most_unrolled_steps(const InnerLoop *loop) {
                : plain_unrolled_steps(loop->target);
 }
 
+static bool is_polynomial(const Term *term) {
+    return term->kind == TERM_APPLY && term->op >= SCALAR_EXP && term->op <= SCALAR_ERF;
+}
+
+static double lane_by_lane(int64_t stride, int64_t lanes) {
+    return stride == 0 || stride == 1 ? 1 : 1 + 2.5 * (double)(lanes - 1);
+}
+
+double load_operations(int64_t stride, int64_t lanes) {
+    return loads_by_shuffles(stride, lanes) ? 2 * (double)stride : lane_by_lane(stride, lanes);
+}
+
+double evaluation_cycles(const Expression *expression, int axis, int64_t lanes) {
+    enum { POLYNOMIAL_OPERATIONS = 16 };
+    double operations = 0;
+    for (const Term *term = expression->terms; term <= expression_root(expression); term++) {
+        if (term->kind == TERM_APPLY) operations += is_polynomial(term) ? POLYNOMIAL_OPERATIONS : 1;
+        if (term->kind == TERM_STORE) operations += lane_by_lane(term->access.strides[axis], lanes);
+        if (term->kind != TERM_LOAD) continue;
+        operations += term->operands[INDEX_OPERAND] ? lane_by_lane(term->access.strides[axis] == 1 ? 1 : 2, lanes)
+                                                    : load_operations(term->access.strides[axis], lanes);
+    }
+    return operations / 2;
+}
+
 int64_t result_registers(const Target *target, const Kernel *kernel) {
     enum { FUNCTION_REGISTERS = 8, ROUNDING_REGISTERS = 3 };
     if (!target->level2_bytes || target->lanes == 1 || kernel->window.dtype != DTYPE_FLOAT32 ||
@@ -89,7 +114,7 @@ int64_t result_registers(const Target *target, const Kernel *kernel) {
     int64_t registers = 2;
     for (const Term *term = kernel->result.terms; term <= expression_root(&kernel->result); term++) {
         registers += term->kind == TERM_NUMBER || (term->kind == TERM_LOAD && !term->access.strides[0]);
-        if (term->kind == TERM_APPLY && term->op >= SCALAR_EXP && term->op <= SCALAR_ERF)
+        if (is_polynomial(term))
             registers += FUNCTION_REGISTERS;
         if (term->kind == TERM_STORE && term->access.buffer->dtype == DTYPE_BFLOAT16 && !target->rounds_bfloat16)
             registers += ROUNDING_REGISTERS;

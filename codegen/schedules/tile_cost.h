@@ -14,6 +14,12 @@ typedef struct {
 } InnerLoop;
 
 double step_cost(const InnerLoop *loop, int64_t rows, int64_t vectors);
+/* The instructions that load so many lanes, a stride apart. */
+double load_operations(int64_t stride, int64_t lanes);
+
+/* Of evaluating an expression for one vector, with so many lanes along an axis. */
+double evaluation_cycles(const Expression *expression, int axis, int64_t lanes);
+
 /* How many vector registers it takes to evaluate a kernel's result, besides its sums; 0 where that is not modelled. */
 int64_t result_registers(const Target *target, const Kernel *kernel);
 

@@ -80,6 +80,11 @@ const Target *target_resolve(Context *context, const TargetRequest *request);
 /* Whether this process can execute the target's code. */
 bool target_runs_here(Context *context, const Target *target);
 
+/* Whether a host loads a whole vector, whose lanes lie a stride apart, as a few vectors that it then shuffles. */
+static inline bool loads_by_shuffles(int64_t stride, int64_t lanes) {
+    return stride > 1 && stride <= 4 && 2 * stride <= lanes;
+}
+
 /* Whether this 16-bit type is cheapest to widen by taking the even elements into one vector and the odd ones into
  * another, as a shift and a mask do for bfloat16. Weights are then packed in that order; see v_load_pair. */
 bool target_interleaves(const Target *target, Dtype dtype);
