@@ -11,9 +11,9 @@
 #include "support/integer.h"
 
 enum {
-    LONGEST_CHAIN = 12,
+    LONGEST_CHAIN = 6,
     FAR_BYTES_A_CYCLE = 8,
-    SLID_BYTES_A_CYCLE = 16,
+    SLID_BYTES_A_CYCLE = 8,
     CALL_CYCLES = 500,        /* with the time in which the core learns the kernel's loops again */
     SHARED_CALL_CYCLES = 4000 /* one that the threads have to meet for */
 };

@@ -1,4 +1,4 @@
-"""Layers with too few columns to fill a vector."""
+"""Layers with too few columns to fill a vector, and other kernels with a short last axis."""
 
 import numpy as np
 from network import Network, NetworkTest, error_of
@@ -52,6 +52,16 @@ class NarrowTest(NetworkTest):
     def test_small_groups_store_no_padding(self):
         report = self.report(self.save(network([(4, 4, 8, (3, 3), "")])), "--cpu", "skylake-avx512", "--precision", "fp32")
         self.assertEqual(report["weight_bytes"], (32 * 4 * 3 * 3 + 32) * 4)
+
+    def test_vectors_avoid_a_short_axis(self):
+        net = Network((3, 100, 3))
+        sums = net.call("sum(%x * %x, axis=[2])")
+        pairs = net.call("tanh(strided_slice(%x, begin=[1], end=[3], strides=[1], axes=[2]))")
+        net.call(f"concatenate((reshape({sums}, newshape=[-1]), reshape({pairs}, newshape=[-1])))")
+        model, flags = self.save(net), ["--precision", "fp32", "--imitate", "haswell"]
+        steps = [step["description"] for step in self.report(model, *flags)["steps"]]
+        self.assertEqual(sorted(steps), ["map (2, 2, 150)", "reduce (2, 1, 150)"])
+        self.assertLess(error_of(self.run_model(model, *flags), self.expected(net)), 1e-6)
 
     def test_a_nan_reaches_only_the_outputs_that_read_it(self):
         net = network(LAYERS)
