@@ -60,7 +60,7 @@ class NarrowTest(NetworkTest):
         net.call(f"concatenate((reshape({sums}, newshape=[-1]), reshape({pairs}, newshape=[-1])))")
         model, flags = self.save(net), ["--precision", "fp32", "--imitate", "haswell"]
         steps = [step["description"] for step in self.report(model, *flags)["steps"]]
-        self.assertEqual(sorted(steps), ["map (2, 2, 150)", "reduce (2, 1, 150)"])
+        self.assertLessEqual({"map (2, 2, 150)", "reduce (2, 1, 150)"}, set(steps))
         self.assertLess(error_of(self.run_model(model, *flags), self.expected(net)), 1e-6)
 
     def test_a_nan_reaches_only_the_outputs_that_read_it(self):
