@@ -73,12 +73,23 @@ static void approximate_expression(Context *context, Expression *expression) {
     }
 }
 
+/* Attention divides its scores by the root of their depth. If that is no whole number, no quotient is exact anyway. */
+static void multiply_scores(Context *context, Kernel *kernel) {
+    double root = sqrt((double)kernel_channels(kernel));
+    const Term *sum = kernel_sum(kernel), *quotient = expression_only_reader(&kernel->result, sum);
+    if (root == floor(root) || beside_number(quotient, SCALAR_DIVIDE, root) != sum) return;
+    const Term *factor = term_number(context, DTYPE_FLOAT32, (Scalar){.real = (float)(1 / quotient->operands[1]->number.real)});
+    kernel->result = expression_replace(context, &kernel->result, quotient, term_binary(context, SCALAR_MULTIPLY, sum, factor));
+}
+
 /* Without vectors, the division is cheaper than the longer polynomial. */
 void roughen_functions(Scheduler *scheduler) {
     if (scheduler->options->reproducible || scheduler->target->lanes == 1) return;
     for (int i = 0; i < scheduler->kernel_count; i++) {
+        Kernel *kernel = &scheduler->kernels[i].kernel;
+        if (kernel->kind == KERNEL_CONTRACT) multiply_scores(scheduler->context, kernel);
         Expression *expressions[MAX_EXPRESSIONS];
-        for (int j = kernel_editable_expressions(&scheduler->kernels[i].kernel, expressions) - 1; j >= 0; j--)
+        for (int j = kernel_editable_expressions(kernel, expressions) - 1; j >= 0; j--)
             approximate_expression(scheduler->context, expressions[j]);
     }
 }
