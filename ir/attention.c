@@ -28,7 +28,9 @@ static bool has_heads(const Node *node, int64_t heads) {
 }
 
 static bool keeps_heads(const Node *node, int64_t heads) {
-    if (node_calls(node, "multiply")) return node->operands[1]->constant && node->operands[1]->type.rank <= 1 && type_elements(&node->operands[1]->type) == 1;
+    if (node_calls(node, "multiply"))
+        return node->operands[1]->constant && node->operands[1]->type.rank <= 1 &&
+               type_elements(&node->operands[1]->type) == 1;
     if (node_calls(node, "cast")) return node->relaxable;
     if (node_calls(node, "reshape")) return true;
     if (!node_calls(node, "transpose") || attribute_is_none(node, "axes")) return false;

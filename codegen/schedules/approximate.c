@@ -78,8 +78,10 @@ static void multiply_scores(Context *context, Kernel *kernel) {
     double root = sqrt((double)kernel_channels(kernel));
     const Term *sum = kernel_sum(kernel), *quotient = expression_only_reader(&kernel->result, sum);
     if (root == floor(root) || beside_number(quotient, SCALAR_DIVIDE, root) != sum) return;
-    const Term *factor = term_number(context, DTYPE_FLOAT32, (Scalar){.real = (float)(1 / quotient->operands[1]->number.real)});
-    kernel->result = expression_replace(context, &kernel->result, quotient, term_binary(context, SCALAR_MULTIPLY, sum, factor));
+    const Term *factor =
+        term_number(context, DTYPE_FLOAT32, (Scalar){.real = (float)(1 / quotient->operands[1]->number.real)});
+    kernel->result =
+        expression_replace(context, &kernel->result, quotient, term_binary(context, SCALAR_MULTIPLY, sum, factor));
 }
 
 /* Without vectors, the division is cheaper than the longer polynomial. */

@@ -2,6 +2,7 @@
  */
 #include "codegen/schedules/bundle.h"
 #include "codegen/schedules/scheduler.h"
+#include "codegen/schedules/work.h"
 #include "support/integer.h"
 
 const Private *bundle_private(const Bundle *bundle, const Buffer *buffer) {
@@ -78,6 +79,8 @@ static ScheduledKernel close_bundle(const Scheduler *scheduler, Bundle *bundle) 
                                 heads,
                                 bundle->block_rows,
                                 lay_out(scheduler->context, scheduler->target, bundle)};
+    for (const ScheduledKernel *member = first; member <= last; member++)
+        whole.schedule.bundle.work += capped_size(member_work(scheduler->target, member));
     whole.scratch_used = whole.schedule.workers * whole.schedule.scratch_bytes;
     whole.scratch =
         buffer_create(scheduler->context, BUFFER_WORKSPACE, DTYPE_UINT8, whole.scratch_used, whole.kernel.node);

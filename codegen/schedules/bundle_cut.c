@@ -5,6 +5,7 @@
 
 #include "codegen/schedules/bundle.h"
 #include "codegen/schedules/scheduler.h"
+#include "codegen/schedules/work.h"
 #include "support/integer.h"
 
 enum {
@@ -63,6 +64,16 @@ static bool can_drift(const Stretch *stretch, int axis) {
     return true;
 }
 
+/* A call may have a single row, and then only the heads that are left can be shared among threads. */
+static bool may_stack(const Cutter *cutter, int axis) {
+    const Type *outer = &cutter->stretch.outer;
+    if (!stretch_is_attention(&cutter->stretch) || axis == cutter->row || !shares_weights(&cutter->stretch, axis) ||
+        type_extent(outer, axis) || outer->shape[axis] > TALLEST_STACK)
+        return false;
+    int64_t heads = type_elements(outer) / outer->shape[cutter->row] / outer->shape[axis];
+    return !type_extent(outer, cutter->row) || heads >= cutter->scheduler->options->threads;
+}
+
 /* The rows are the longest axis along which the products keep their weights. Heads with a run-time extent go last, so
  * that those which a call needs are spread over all the workers. */
 static bool choose_roles(Cutter *cutter, Type *heads) {
@@ -72,10 +83,9 @@ static bool choose_roles(Cutter *cutter, Type *heads) {
     for (int axis = 0; axis < outer->rank; axis++)
         if (shares_weights(stretch, axis) && (cutter->row < 0 || outer->shape[axis] > outer->shape[cutter->row]))
             cutter->row = axis;
-    for (int axis = 0; stretch_is_attention(stretch) && axis < outer->rank; axis++)
-        if (axis != cutter->row && shares_weights(stretch, axis) && !type_extent(outer, axis) &&
-            outer->shape[axis] <= TALLEST_STACK)
-            cutter->stack = axis;
+    if (cutter->row < 0) return false;
+    for (int axis = 0; axis < outer->rank; axis++)
+        if (may_stack(cutter, axis)) cutter->stack = axis;
     for (int varies = 0; varies < 2; varies++) {
         for (int axis = 0; axis < outer->rank; axis++) {
             if (axis == cutter->row || axis == cutter->stack || (type_extent(outer, axis) != NULL) != varies) continue;
@@ -86,7 +96,7 @@ static bool choose_roles(Cutter *cutter, Type *heads) {
             type_set_extent(cutter->scheduler->context, heads, head, type_extent(outer, axis));
         }
     }
-    return cutter->row >= 0;
+    return true;
 }
 
 static bool saves_memory(const Cutter *cutter) {
@@ -98,7 +108,8 @@ static bool is_worthwhile(const Cutter *cutter) {
     const Stretch *stretch = &cutter->stretch;
     int64_t bytes = type_elements(&stretch->outer) * line_bytes(stretch);
     int64_t cache = cutter->scheduler->target->level1_bytes;
-    if (!stretch_is_attention(stretch)) return !saves_memory(cutter) && bytes > cache;
+    if (!stretch_is_attention(stretch))
+        return !saves_memory(cutter) && !cutter->scheduler->options->step_work && bytes > cache;
     return bytes > (saves_memory(cutter) ? SMALL_BLOCK_BYTES : cache / 2);
 }
 
@@ -153,10 +164,10 @@ static void use_privates(Cutter *cutter, const Candidate *member, Expression *ex
 static void add_drifts(const Cutter *cutter, Expression *expression, const Place *places) {
     Context *context = cutter->scheduler->context;
     Term *terms = expression_edit(context, expression);
-    for (Access *access = NULL; terms <= expression_root(expression) && (access = &terms->access); terms++)
+    for (Term *term = terms; term < terms + expression->count; term++)
         for (int head = 0; head < cutter->bundle->heads.rank; head++)
-            *access = access_with_drift(context, *access, cutter->bundle->repeats[head],
-                                        stride_at(access, places[cutter->head_axes[head]]));
+            term->access = access_with_drift(context, term->access, cutter->bundle->repeats[head],
+                                             stride_at(&term->access, places[cutter->head_axes[head]]));
 }
 
 /* A view in the making. */
@@ -262,6 +273,29 @@ static void choose_block(const Cutter *cutter, const ScheduledKernel *members) {
     bundle->block_rows = best;
 }
 
+/* With the copies into panels, which have not been added yet. Those load, convert and store each element. */
+static double unit_work_at_most(const Cutter *cutter, const ScheduledKernel *members) {
+    enum { COPYING_WORK = 3 };
+    double work = 0;
+    for (int i = 0; i < cutter->stretch.count; i++) {
+        ScheduledKernel member = members[i];
+        member.schedule = choose_schedule(cutter->scheduler, &member);
+        work += member_work(cutter->scheduler->target, &member);
+        if (member.kernel.kind != KERNEL_CONTRACT || !member.schedule.contract.repacked) continue;
+        int64_t depth = padded_channels(&member.kernel, &member.schedule.contract.multiplication);
+        work += COPYING_WORK * (double)(depth * kernel_columns(&member.kernel));
+    }
+    return work;
+}
+
+/* Under --step-work, shortens the block until a unit fits a step. False if even one row is too much. */
+static bool fit_step(const Cutter *cutter, const ScheduledKernel *members) {
+    const CodegenOptions *options = cutter->scheduler->options;
+    while (options->step_work && overruns_step(options, unit_work_at_most(cutter, members)))
+        if (!(cutter->bundle->block_rows /= 2)) return false;
+    return true;
+}
+
 static Bundle *start_bundle(const Cutter *cutter, Type heads) {
     const Stretch *stretch = &cutter->stretch;
     Context *context = cutter->scheduler->context;
@@ -302,22 +336,21 @@ static bool append_stretch(Cutter *cutter) {
     if (stretch->count < 2 || !is_worthwhile(cutter) || !choose_roles(cutter, &heads)) return false;
     cutter->bundle = start_bundle(cutter, heads);
     ScheduledKernel members[MOST_MEMBERS];
-    for (int i = 0; i < stretch->count; i++) {
-        members[i] = cut_member(cutter, &stretch->members[i]);
-        for (int passed = i ? stretch->members[i - 1].position + 1 : INT32_MAX; passed < stretch->members[i].position;)
-            scheduler_append(cutter->scheduler, cutter->kernels[passed++]);
-    }
+    cutter->compact = (NameTable){.context = cutter->scheduler->context};
+    for (int i = 0; i < stretch->count; i++) members[i] = cut_member(cutter, &stretch->members[i]);
     choose_block(cutter, members);
+    if (!fit_step(cutter, members)) return false;
+    for (const Candidate *member = stretch->members; member < last_member(stretch); member++)
+        for (int passed = member->position + 1; passed < member[1].position; passed++)
+            scheduler_append(cutter->scheduler, cutter->kernels[passed]);
     for (int i = 0; i < stretch->count; i++) scheduler_append(cutter->scheduler, members[i]);
     if (stretch->relieved.result.count) append_relieved(cutter, &members[stretch->count - 1]);
     return true;
 }
 
 void open_bundles(Scheduler *scheduler) {
-    if (scheduler->options->step_work) return; /* a unit of a bundle cannot be cut as finely as a step may need */
     Cutter *cutter = NEW(scheduler->context, Cutter);
-    *cutter =
-        (Cutter){scheduler, scheduler->kernels, find_buffer_uses(scheduler), .compact.context = scheduler->context};
+    *cutter = (Cutter){scheduler, scheduler->kernels, find_buffer_uses(scheduler)};
     int count = scheduler->kernel_count;
     scheduler->kernels = NULL;
     scheduler->kernel_count = 0;

@@ -17,7 +17,7 @@ static const struct {
     [METHOD_WINOGRAD] = {"winograd", sizeof(WinogradSchedule)},
     [METHOD_NARROW] = {"narrow", sizeof(NarrowSchedule)},
     [METHOD_OFFLOAD] = {"dnnl", sizeof(OffloadSchedule)},
-    [METHOD_BUNDLE] = {"bundle"},
+    [METHOD_BUNDLE] = {"bundle", sizeof(BundleSchedule)},
 };
 
 const char *method_name(Method method) {

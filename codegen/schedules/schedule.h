@@ -110,6 +110,10 @@ typedef struct {
     int64_t layer; /* its number among the offloaded kernels */
 } OffloadSchedule;
 
+typedef struct {
+    int64_t work; /* of one unit, over all its members; see work.h */
+} BundleSchedule;
+
 /* Variants of the code for several CPUs read one copy of the weights. Its panels have so many columns, in their own
  * order, and the last is padded to a multiple of `lanes`. A narrower tile reads a slice of a panel. All zeros if the
  * panels are the tile's own. */
@@ -136,6 +140,7 @@ typedef struct {
         WinogradSchedule winograd;
         NarrowSchedule narrow;
         OffloadSchedule offload;
+        BundleSchedule bundle;
     };
 } Schedule;
 

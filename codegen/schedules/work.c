@@ -90,6 +90,11 @@ static double contract_work(const Target *target, const Kernel *kernel, const Sc
     return block_work(target, kernel, &schedule->contract);
 }
 
+static double bundle_work(const Target *target, const Kernel *kernel, const Schedule *schedule) {
+    (void)target, (void)kernel;
+    return (double)schedule->bundle.work;
+}
+
 /* For a method that has no rule of its own: no unit does more than all of them. */
 static double whole_work(const Kernel *kernel) {
     const Expression *expressions[MAX_EXPRESSIONS];
@@ -100,13 +105,20 @@ static double whole_work(const Kernel *kernel) {
 }
 
 static double (*const rules[METHOD_COUNT])(const Target *, const Kernel *, const Schedule *) = {
-    [METHOD_MAP] = map_work,           [METHOD_SCATTER] = map_work, [METHOD_REDUCE] = reduce_work,
-    [METHOD_SCAN] = reduce_work,       [METHOD_RANK] = rank_work,   [METHOD_WINDOW] = window_work,
-    [METHOD_CONTRACT] = contract_work,
+    [METHOD_MAP] = map_work,           [METHOD_SCATTER] = map_work,   [METHOD_REDUCE] = reduce_work,
+    [METHOD_SCAN] = reduce_work,       [METHOD_RANK] = rank_work,     [METHOD_WINDOW] = window_work,
+    [METHOD_CONTRACT] = contract_work, [METHOD_BUNDLE] = bundle_work,
 };
 
 double unit_work(const Target *target, const Kernel *kernel, const Schedule *schedule) {
     return ceil(rules[schedule->method] ? rules[schedule->method](target, kernel, schedule) : whole_work(kernel));
+}
+
+double member_work(const Target *target, const ScheduledKernel *member) {
+    const Schedule *schedule = &member->schedule;
+    if (!member->takes_block) return whole_work(&member->kernel);
+    int64_t units = divide_up(member->bundle->block_rows, schedule->slab_rows) * schedule->slab_units;
+    return DISPATCH_WORK + (double)units * unit_work(target, &member->kernel, schedule);
 }
 
 bool overruns_step(const CodegenOptions *options, double work) {

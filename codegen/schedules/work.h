@@ -11,7 +11,10 @@ enum { DISPATCH_WORK = 128 }; /* is charged for each call of a kernel, and each 
 /* No unit of the kernel takes more than this, at any lengths. */
 double unit_work(const Target *target, const Kernel *kernel, const Schedule *schedule);
 
-/* The same for a direct contraction whose units have not been counted yet. */
+/* Its share of one unit of its bundle. */
+double member_work(const Target *target, const ScheduledKernel *member);
+
+/* As unit_work, for a direct contraction whose units have not been counted yet. */
 double block_work(const Target *target, const Kernel *kernel, const ContractSchedule *schedule);
 
 /* Whether a unit of so much work is more than one call of PREFIX_step may take on. */

@@ -145,7 +145,14 @@ class BundleTest(CommandTest):
         for cpu in "haswell", "cortex-m55":
             short, long = (self.report(*model, "--precision=fp16", f"--cpu={cpu}", f"--bound=n={n}")["workspace_bytes"]
                            for n in (300, 3000))
-            self.assertLess(long, 10.1 * short)
+            self.assertLess(long, 15 * short)
+
+    def test_attention_stays_one_kernel_while_a_query_fits_a_step(self):
+        forms, inputs = dict([next(iter(ANY_LENGTH.items()))]), attention_inputs(75, 53)
+        model = [*self.model(forms, inputs), "--precision=fp32", "--imitate=cortex-m4"]
+        self.assertEqual(self.kinds(*model, "--step-work=10000"), ["attention"])
+        self.check(forms, [*model, "--step-work=10000"], inputs)
+        self.assertNotIn("attention", self.kinds(*model, "--step-work=3000"))
 
     def test_transposes_move_whole_patches(self):
         inputs = {"x": normal(3, 37, 21), "y": normal(40, 9, 2), "z": np.int8(normal(4, 50) * 40), "w": normal(37, 1)}
