@@ -31,6 +31,9 @@ foreach name : ['ampc-config.cmake', 'ampc-config-version.cmake']
 endforeach
 install_data('cmake/ampc-add-model.cmake', 'cmake/compile', 'cmake/probe', install_dir: cmake_folder)
 
+install_subdir('bazel', install_dir: data / 'ampc')
+install_subdir('zephyr', install_dir: data / 'ampc')
+
 install_data('completion.bash', rename: 'ampc', install_dir: data / 'bash-completion/completions')
 products += custom_target(output: 'ampc.1',
   input: configure_file(input: 'ampc.1.in', output: 'ampc.1.unfilled', configuration: facts),

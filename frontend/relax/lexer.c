@@ -109,7 +109,7 @@ static void read_symbol(Lexer *lexer, Token *token) {
     lexer->at += size;
     lexer->open_brackets += (c == '(' || c == '[' || c == '{') - (c == ')' || c == ']' || c == '}');
     token->kind = ispunct(c) ? TOKEN_SYMBOL : TOKEN_BAD;
-    token->problem = "this is a control character, which TVMScript does not have; is the file UTF-8?";
+    token->problem = "this is a control character; save mod.script() as UTF-8, without the colours of mod.show()";
 }
 
 Token relax_next_token(Lexer *lexer) {

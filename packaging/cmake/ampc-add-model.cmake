@@ -134,7 +134,7 @@ function(ampc_add_model name)
   target_include_directories(${name} INTERFACE "$<BUILD_INTERFACE:${folder}>")
 
   # Bare metal and WASI have no threads; the application brings its own parallel_for.
-  if(given_THREADS AND NOT CMAKE_SYSTEM_NAME MATCHES "^(Generic|WASI)")
+  if(given_THREADS AND NOT CMAKE_SYSTEM_NAME MATCHES "^(Generic|Zephyr|WASI)")
     _ampc_add_runtime(${name} pool)
   endif()
   if(given_OFFLOAD STREQUAL "dnnl")

@@ -1,59 +1,46 @@
-"""Runs the commands of the README and of each page in docs/, and compiles their C.
+"""Runs the commands of the manual that manual.py leaves to it, and compiles the manual's C.
 
-Commands are the lines of a fenced sh block, the `$ ` lines of any block, a block that starts with one of PROGRAMS, and
-an `ampc ... -o ...` in running text. A page's commands run in order, in a copy of the project with ampc installed. One
-that is shown with `error:` in its output must fail. A file that a command reads and that does not exist, such as
-net.onnx or samples.npz, is made from the digit classifier, whose input is `image`.
+A page's commands run in order, in a copy of the project with ampc installed. One that is shown with `error:` in its
+output must fail. A file that a command reads and that does not exist, such as net.onnx or samples.npz, is made from the
+digit classifier, whose input is `image`.
 """
 
 import re
 import shlex
 import shutil
+import sys
 
+import manual
 import numpy as np
+import onnx.parser
 from command import AMPC, ROOT, STRICT
 from digits import read_tensors, write_onnx
 from driver.models import DIGITS, DIGITS_FOLDER, SAMPLES
 from installed import InstalledTest
 
-PROGRAMS = re.compile(r"(\w+=\S+ )*(ampc|ampc-flags|cc|cmake|make|meson|ninja|python3?|sudo|\S+-gcc|qemu-\S+)( |$)")
-PROJECT_PROGRAMS = re.compile(r"(\./)?(build|scripts|benchmarks|examples)/[\w./-]+( +[^ ]|$)")
-
-# These are only checked to name files and options that exist.
-NOT_RUN = [
-    r"\b(sudo|pip3?|venv)\b",  # changes the machine or needs the network; package_test installs into a folder
-    r"\bscripts/(test|lint|package|wheel|fuzz)\b|\.ci/run",  # CI, package_test or fuzz/seeds_test does that work
-    r"\b(benchmarks|examples|scripts)/\S+\.py\b",  # needs PyTorch, or minutes
-    r"\bAMPC_LIBRARY=",  # python/module_test uses the module in this way
-    r"--bound past=",  # needs a model with a cache, as in driver/lengths_test
-    r"\$layer\b",  # codegen/architecture_test runs these, and compares their output too
-]
+# What would change the machine, need the network or take minutes.
+NOT_FOR_THIS_TEST = re.compile(
+    r"\b(sudo|apt|apt-get|pip3?|venv|micromamba|curl|wget|scripts/(test|lint|package|wheel|fuzz))\b"
+    r"|\b(benchmarks|examples|scripts)/\S+\.py\b"
+)
 
 # ampc COMMAND MODEL, its options, and then words that describe it.
 SYNOPSIS = re.compile(r"ampc( [a-z]+)? MODEL( (--?[a-z-]+ [^ -]\S*|\[[^]]*\]))*")
 PLACEHOLDERS = {"MODEL": "net.onnx", "--input FILE": "--input samples.npz", "-o FILE": "-o outputs.npz", " E": " 0.01"}
 WRITING_OPTIONS = {"-o", "--output", "--report", "--header", "--depfile", ">"}
-BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```|(?<=\n\n)((?: {4}[^\n]*\n)+)|`(ampc [^`\n]* -o [^`\n]*)`", re.M | re.S)
+WITH_CACHE = """<ir_version: 8, opset_import: ["" : 17]>
+cached (float[seq, 4] x, float[past, 4] old) => (float[4] y, float[total, 4] new) {
+    new = Concat<axis = 0>(old, x)
+    y = ReduceMax<axes = [0], keepdims = 0>(new)
+}"""
 
 
-def blocks(page):
-    """The language and text of each."""
-    for language, fenced, indented, inline in BLOCK.findall(page):
-        yield language, fenced or indented or inline
-
-
-def commands(language, block):
-    """Each command of a block, with the output shown for it."""
-    lines = [line.strip() for line in re.sub(r"\\\n\s*", "", block).splitlines() if line.strip()]
-    if any(line.startswith("$ ") for line in lines):
-        shown = re.split(r"^\$ ", "\n".join(lines), flags=re.M)[1:]
-        return [text.partition("\n")[::2] for text in shown]
-    first = next((line for line in lines if not line.startswith("#")), "")
-    if language in ("sh", "bash", "shell") or (
-        not language and (PROGRAMS.match(first) or PROJECT_PROGRAMS.match(first))
-    ):
-        return [(line, "") for line in lines]
-    return []
+def write_with_cache(path):
+    model = onnx.parser.parse_model(WITH_CACHE)
+    concat, reduce = model.graph.node
+    model.graph.input[1].name = concat.input[0] = "past.0"
+    model.graph.output[1].name = concat.output[0] = reduce.input[0] = "present.0"
+    onnx.save(model, path)
 
 
 def fill_in(command):
@@ -67,19 +54,21 @@ def fill_in(command):
 
 class Manual(InstalledTest):
     def copy_project(self):
-        for name in "examples", "runtime_stub", "scripts":
+        for name in "examples", "python", "runtime_stub", "scripts":
             shutil.copytree(ROOT / name, self.folder / name)
         shutil.rmtree(self.folder / "examples/make/build", ignore_errors=True)
         for name in "build", "install-packages":  # both have run
             self.write(f"scripts/{name}", "#!/bin/sh\n")
         (self.folder / "build").mkdir()
-        for name in "ampc", "ampc-flags":
+        for name in "ampc", "ampc-flags", "libampc.so":
             (self.folder / "build" / name).symlink_to(AMPC.parent / name)
 
     def make_file(self, path, words, option):
         weighted = "--weights" in words
         tensors = read_tensors("digits") if option == "--weights" else {"image": read_tensors("samples")["image"][:32]}
         match path.suffix:
+            case ".onnx" if "past=2048" in words:
+                write_with_cache(path)
             case ".onnx":
                 write_onnx(path, unbound=read_tensors("digits") if weighted else ())
             case ".ir" if weighted:
@@ -106,23 +95,26 @@ class Manual(InstalledTest):
             elif re.fullmatch(r"[\w.-]+", name) and name not in written and not (self.folder / name).exists():
                 self.make_file(self.folder / name, words, option)
 
-    def check_names(self, command):
-        for path, rest in re.findall(r"((?:scripts|benchmarks|examples|\.ci)/[\w./-]+)([^|&;#]*)", command):
-            self.assertTrue((ROOT / path).exists(), command)
-            for option in re.findall(r" (--[a-z0-9-]+)", rest) if path.endswith(".py") else []:
-                self.assertIn(f'"{option}"', "".join(each.read_text() for each in (ROOT / path).parent.glob("*.py")))
-
-    def run_block(self, found):
+    def run_block(self, page, found):
         script, written = [], set()
         for command, shown in found:
-            if any(re.search(pattern, command) for pattern in NOT_RUN):
-                self.check_names(command)
+            if manual.runner_of(page, command):
                 continue
+            self.assertNotRegex(
+                command.partition(" #")[0], NOT_FOR_THIS_TEST, "no test runs this; give it to one in manual.py"
+            )
             command = fill_in(command)
             self.make_missing_files(command, written)
             script.append(f"if {command}\nthen exit 1; fi" if "error:" in shown else command)
         if script:
-            self.execute("bash", "-exo", "pipefail", "-c", "\n".join(script), input="")
+            self.execute(
+                "bash",
+                "-exo",
+                "pipefail",
+                "-c",
+                "\n".join([f'python3() {{ {sys.executable} -B "$@"; }}', *script]),
+                input="",
+            )
         return len(script)
 
     def compile_c(self, source):
@@ -136,22 +128,31 @@ class Manual(InstalledTest):
         self.execute("cc", *STRICT, *folders, "-fsyntax-only", "-xc", "-", input=source, cwd=self.folder / "c")
         return 1
 
-    def check_page(self, text):
+    def check_page(self, text, page="docs/new.md"):
         """Returns how many commands and C files it checked."""
         self.setUp()
         self.copy_project()
-        found = blocks(text)
         return sum(
-            self.compile_c(block) if kind == "c" else self.run_block(commands(kind, block)) for kind, block in found
+            self.compile_c(block) if kind == "c" else self.run_block(page, manual.commands(kind, block))
+            for kind, block in manual.blocks(text)
         )
 
     def test_every_page(self):
         counts = {}
-        for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
-            with self.subTest(page.name):
-                counts[page.name] = self.check_page(page.read_text())
-        for name in "README.md", "commands.md", "build-systems.md":
-            self.assertGreater(counts.get(name, 1), 0, name)
+        for path in manual.PAGES:
+            page = str(path.relative_to(ROOT))
+            with self.subTest(page):
+                counts[page] = self.check_page(path.read_text(), page)
+        for page in "README.md", "docs/commands.md", "docs/build-systems.md":
+            self.assertGreater(counts.get(page, 1), 0, page)
+
+    def test_the_tests_that_run_the_other_commands_exist(self):
+        for test in manual.CLAIMS:
+            folder, name = test.split("/")
+            self.assertIn(f"'{name}'", (ROOT / "tests" / folder / "meson.build").read_text())
+            manual.commands_of(test)
+        for command, runner in manual.RUN_ELSEWHERE.items():
+            self.assertIn(re.match(r"(sudo )?([a-z/ ]*?(install|$))", command)[2], (ROOT / runner).read_text())
 
     def test_the_files_that_contributors_are_sent_to_exist(self):
         paths = re.findall(r"`([a-z_]+/[\w./-]*)`", (ROOT / "CONTRIBUTING.md").read_text())
@@ -163,6 +164,13 @@ class Manual(InstalledTest):
             self.assertGreater(self.check_page(form.format("ampc a.ir -o a.o")), 0)
             with self.assertRaisesRegex(AssertionError, "unknown option"):
                 self.check_page(form.format("ampc a.ir -o a.o --fast"))
-        for wrong in "$ ampc a.ir -o a.o\na.ir: error: no", "$ scripts/fit_math.py --absent", "$ benchmarks/absent.py":
+        for wrong in (
+            "$ ampc a.ir -o a.o\na.ir: error: no",
+            "absent-program --flag",
+            "$ scripts/fit_math.py",
+            "pip install a",
+        ):
             with self.assertRaises(AssertionError):
                 self.check_page(f"```\n{wrong}\n```\n")
+        with self.assertRaisesRegex(AssertionError, "marked 'zsh'"):
+            self.check_page("```zsh\ntrue\n```\n")

@@ -7,5 +7,6 @@ command_tests += [
   'install_test',
   'manual_test',
   'package_test',
+  'zephyr_test',
 ]
-slow_tests += ['new_system_test', 'new_libraries_test']
+slow_tests += ['bazel_test', 'manual_slow_test', 'new_system_test', 'new_libraries_test']

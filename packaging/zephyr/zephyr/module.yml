@@ -1,0 +1,4 @@
+name: ampc
+build:
+  cmake: .
+  kconfig: Kconfig

@@ -1,0 +1,125 @@
+"""The commands of the manual that need root, PyTorch, a download or minutes: see manual.py.
+
+They run in build/manual, which keeps its Python environment and its downloads for the next time. A benchmark is run at
+a reduced size where it has one, and MLPerf Tiny's files are stand-ins. It may miss its targets, but must print
+its figures.
+`python3 -m unittest manual_slow_test.Benchmarks.test_host` runs the commands of one.
+"""
+
+import os
+import re
+import shutil
+import sys
+
+import manual
+import numpy as np
+from command import AMPC, ROOT, CommandTest
+from digits import read_tensors, write_onnx
+
+CLAIMED = manual.commands_of("packaging/manual_slow_test")
+FOLDER = AMPC.parent / "manual"
+AN_HOUR = 3600
+QUANTIZED = ROOT / "tests/fuzz/seeds/tflite/quantized_layers.tflite"
+REDUCTIONS = {
+    r"^(benchmarks/host.py models)( resnet50)?(?= --|$)": r"\1 ic",
+    r"^benchmarks/host.py.*": r"\g<0> --rounds 1",
+    r"^benchmarks/published.py models$": r"\g<0> wake_words",
+}
+
+
+def in_docs(pattern):
+    return [
+        command
+        for page, each in CLAIMED.items()
+        for command in each
+        if page.startswith("docs/") and re.search(pattern, command)
+    ]
+
+
+class Environment(CommandTest):
+    @classmethod
+    def setUpClass(cls):
+        FOLDER.mkdir(exist_ok=True)
+        for name in "benchmarks", "examples", "tests", "runtime_stub":
+            shutil.copytree(ROOT / name, FOLDER / name, dirs_exist_ok=True)
+        if not (FOLDER / "build").exists():
+            (FOLDER / "build").symlink_to(AMPC.parent)
+
+    def setUp(self):
+        super().setUp()
+        self.execute("meson", "install", "--no-rebuild", "--quiet", "-C", AMPC.parent, "--destdir", self.folder)
+        self.path = f"{FOLDER}/python/bin:{next(self.folder.glob('**/bin/ampc')).parent}:{os.environ['PATH']}"
+        if not (FOLDER / "python").exists():
+            self.execute(sys.executable, "-m", "venv", FOLDER / "python")
+
+    def shell(self, script, folder="."):
+        environment = {**os.environ, "PATH": self.path, "PYTHONPATH": ""}
+        return self.execute(
+            "bash", "-exo", "pipefail", "-c", script, cwd=FOLDER / folder, env=environment, timeout=AN_HOUR, input=""
+        )
+
+
+class Examples(Environment):
+    """Each README's commands run in its folder, and must print the `text` block that it shows."""
+
+    def check(self, page):
+        printed = self.shell("\n".join(CLAIMED[page]), os.path.dirname(page)).stdout
+        for language, block in manual.blocks((ROOT / page).read_text()):
+            self.assertIn(block.strip() if language == "text" else "", printed)
+
+
+class Benchmarks(Environment):
+    def setUp(self):
+        super().setUp()
+        self.shell("\n".join(in_docs("pip install -r")))
+        (FOLDER / "models").mkdir(exist_ok=True)
+        for name in "ic", "vww", "ad", "kws":
+            for folder in FOLDER, FOLDER / "models":
+                write_onnx(folder / f"{name}.onnx")
+                shutil.copy(QUANTIZED, folder / f"{name}.tflite")
+        for name in "resnet50", "vgg19":
+            write_onnx(FOLDER / f"models/{name}.onnx")
+        np.savez(FOLDER / "ic.npz", image=read_tensors("samples")["image"][:32])
+
+    def check(self, script):
+        if script == "language_model":
+            self.shell("\n".join(in_docs("pip install .*llama-cpp")))
+        for command in in_docs(rf"^benchmarks/{script}\.py"):
+            with self.subTest(command):
+                for pattern, replacement in REDUCTIONS.items():
+                    command = re.sub(pattern, replacement, command)
+                done = self.shell(f"{command} || [ $? = 1 ]")
+                self.assertNotIn("Traceback", done.stderr)
+                self.assertRegex(done.stdout, r"\d\.\d")
+
+    def test_the_python_that_exports_a_model(self):
+        """The blocks for Keras are left out, as the benchmarks have no use for TensorFlow."""
+        start = "import torch\nmodel, example_input = torch.nn.Linear(4, 2), torch.ones(1, 4)\n"
+        write_onnx(FOLDER / "net.onnx")
+        for page, word, model in ("importing", "torch", "model.onnx"), ("tvmscript", "tvm", "net.py"):
+            [block] = [
+                block
+                for language, block in manual.blocks((ROOT / f"docs/{page}.md").read_text())
+                if language == "python" and word in block
+            ]
+            (FOLDER / "export.py").write_text(start + block)
+            self.shell(f"rm -f {model} && python export.py && ampc {model} -o net.o")
+
+
+class Root(CommandTest):
+    def test_meson_installs_for_the_whole_system(self):
+        """The test has a /usr/local and an /etc of its own."""
+        (self.folder / "build").symlink_to(AMPC.parent)
+        script = f"""mkdir etc && cp -a /etc/ld.so.* etc
+            mount --bind etc /etc && mount -t tmpfs none /usr/local && mount -t tmpfs none /var/cache
+            sudo() {{ "$@"; }}
+            {";".join(in_docs("^sudo"))}
+            /usr/local/bin/ampc --version && ldconfig -p"""
+        printed = self.execute("unshare", "--mount", "bash", "-ec", script).stdout
+        self.assertRegex(printed, r"libampc\.so.* => /usr/local/")
+
+
+for each_page in [page for page in CLAIMED if page.startswith("examples/")]:
+    setattr(Examples, f"test_{each_page.split('/')[1]}", lambda self, page=each_page: self.check(page))
+for each_script in set(re.findall(r"^benchmarks/(\w+)\.py", "\n".join(in_docs("")), re.M)):
+    setattr(Benchmarks, f"test_{each_script}", lambda self, script=each_script: self.check(script))
