@@ -26,8 +26,32 @@ static NarrowTile moved(NarrowTile tile, int axis, Value outputs) {
     Emitter *emitter = tile.frame->emitter;
     Value elements = v_index_affine(emitter, outputs, tile.axes[axis].stride * tile.strides[axis], 0);
     tile.inputs = v_advance(emitter, tile.inputs, DTYPE_FLOAT32, elements);
+    tile.source = cursor_move(tile.source, axis, v_index_affine(emitter, outputs, tile.axes[axis].stride, 0));
     tile.result = cursor_move(tile.result, axis, outputs);
     return tile;
+}
+
+/* A set of groups touches a few bytes of each pixel, a pattern that the hardware's prefetcher does not detect. So each
+ * tile asks for its own pixels of the next set. */
+static void prefetch_next_set(const NarrowTile *tile) {
+    enum { MOST_STRIDE = 2 };
+    const Kernel *kernel = tile->frame->kernel;
+    int last = kernel->window.rank - 1, channels = channel_axis(kernel);
+    if (tile->groups == kernel_groups(kernel) || tile->frame->schedule->narrow.order.form == NARROW_POSITIONS) return;
+    Cursor source = cursor_step(tile->source, group_axis(kernel), tile->groups);
+    Cursor result = cursor_step(tile->result, group_axis(kernel), tile->groups);
+    Expression loads = *source.expression;
+    loads.count -= tile->frame->schedule->narrow.blocks.staged != 0;
+    source.expression = &loads;
+    for (int axis = 0; axis <= last; axis++) source = cursor_step(source, axis, kernel->window.axes[axis].before);
+    int64_t lines = last ? minimum(tile->axes[last - 1].stride, MOST_STRIDE) : 1;
+    int64_t inputs = tile->pixels * minimum(tile->axes[last].stride, MOST_STRIDE);
+    for (int64_t i = 0; i < lines * inputs; i++) {
+        Cursor line = i < inputs ? source : cursor_step(source, last - 1, 1);
+        cursor_prefetch(cursor_step(line, last, i % inputs), channels, kernel_channels(kernel));
+    }
+    for (int64_t pixel = 0; pixel < tile->pixels; pixel++)
+        cursor_prefetch(cursor_step(result, last, pixel), channels, kernel_columns(kernel));
 }
 
 /* Runs the tiles of a block, from an axis on. `firsts` are the coordinates of its first output. */
@@ -47,6 +71,7 @@ static void walk_block(NarrowTile tile, const Value *firsts, int axis) {
     Value end = v_index_minimum(emitter, count, whole);
     EMIT_RANGE (emitter, pixel, zero, end, tile.pixels) {
         NarrowTile next = moved(tile, axis, pixel.index);
+        prefetch_next_set(&next);
         emit_narrow_tile(&next);
     }
     if (!tail) return;
@@ -77,6 +102,7 @@ static void emit_block(const Frame *frame, const Value *firsts, Value set, int64
     }
     if (schedule->blocks.staged) stage_groups(frame, source, origins, groups);
     tile.inputs = schedule->blocks.staged ? frame->pointers[0] : *cursor_root(source);
+    tile.source = source;
     walk_block(tile, firsts, 0);
 }
 

@@ -5,7 +5,7 @@
 #include "codegen/schedules/narrow.h"
 #include "support/integer.h"
 
-enum { MOST_LANES = 64, UNROLLED_PRODUCTS = 64 };
+enum { MOST_LANES = 16 };
 
 /* The sums of each of `rows` operands from the source with each of `vectors` from the weights. */
 typedef struct {

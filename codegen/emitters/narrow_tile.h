@@ -13,7 +13,7 @@ typedef struct {
     int64_t groups;                   /* that it computes */
     int64_t pixels;
     Value inputs, weights;
-    Cursor result;
+    Cursor source, result; /* the source as the kernel reads it, at the tile's first input */
 } NarrowTile;
 
 void emit_narrow_tile(const NarrowTile *tile);

@@ -203,10 +203,12 @@ static void choose_blocks(const Conditions *conditions, const Kernel *kernel, Na
     while (blocks->block_axis < last && staged_bytes(kernel, schedule) > most) blocks->block_axis++;
     /* A block stages again the inputs that it shares with the one before. Those should not be most of its own. */
     budget = fmax(budget, fmin(most, 3 * staged_bytes(kernel, schedule)));
+    /* The inputs of all its groups should be few enough for a chain to keep them in the cache. */
+    int64_t sets = divide_up(kernel_groups(kernel), schedule->order.groups);
+    budget = fmin(budget, (double)target->level2_bytes / 6 / (double)sets);
     int64_t step = blocks->block_axis == last ? schedule->pixels : 1;
     int64_t steps = divide_up(kernel->window.axes[blocks->block_axis].outputs, step), count = 1;
-    int64_t others = product(kernel->result.space.shape, (int)blocks->block_axis) *
-                     divide_up(kernel_groups(kernel), schedule->order.groups);
+    int64_t others = product(kernel->result.space.shape, (int)blocks->block_axis) * sets;
     for (;; count += 1 + count / 8) {
         blocks->block_rows = minimum(divide_up(steps, count) * step, kernel->window.axes[blocks->block_axis].outputs);
         int64_t units = others * divide_up(steps, divide_up(steps, count));
