@@ -29,7 +29,8 @@ static bool may_be_learned(const Term *reader, const Term *number) {
     case SCALAR_MULTIPLY_UPPER:
     case SCALAR_NEAREST_SHIFT:
     case SCALAR_SHORT_SHIFT: return true;
-    case SCALAR_ADD:
+    case SCALAR_ADD: /* a zero point may well be 1 or -1 */
+        return number->number.integer == 1 || number->number.integer == -1 || !is_plain_integer(number->number.integer);
     case SCALAR_SUBTRACT:
     case SCALAR_MULTIPLY:
     case SCALAR_MINIMUM:
