@@ -84,6 +84,22 @@ static void multiply_scores(Context *context, Kernel *kernel) {
         expression_replace(context, &kernel->result, quotient, term_binary(context, SCALAR_MULTIPLY, sum, factor));
 }
 
+/* After a layer, hard swish and hard sigmoid divide by the 6 that they clip at, which takes longer than a short sum.
+ * With the reciprocal, 6 still gives exactly 1. */
+static void multiply_sixths(Context *context, Expression *expression) {
+    for (int i = 0; i < expression->count; i++) {
+        const Term *term = &expression->terms[i], *whole = beside_number(term, SCALAR_DIVIDE, 6);
+        if (!whole) continue;
+        bool is_clipped = beside_number(whole, SCALAR_MINIMUM, 6);
+        for (int side = 0; side < 2 && applies(whole, SCALAR_MULTIPLY); side++)
+            is_clipped |= beside_number(whole->operands[side], SCALAR_MINIMUM, 6) != NULL;
+        if (!is_clipped) continue;
+        const Term *sixth = term_number(context, DTYPE_FLOAT32, (Scalar){.real = 1.0F / 6});
+        *expression =
+            expression_replace(context, expression, term, term_binary(context, SCALAR_MULTIPLY, whole, sixth));
+    }
+}
+
 /* Without vectors, the division is cheaper than the longer polynomial. */
 void roughen_functions(Scheduler *scheduler) {
     if (scheduler->options->reproducible || scheduler->target->lanes == 1) return;
@@ -93,5 +109,6 @@ void roughen_functions(Scheduler *scheduler) {
         Expression *expressions[MAX_EXPRESSIONS];
         for (int j = kernel_editable_expressions(kernel, expressions) - 1; j >= 0; j--)
             approximate_expression(scheduler->context, expressions[j]);
+        if (kernel_has_window(kernel)) multiply_sixths(scheduler->context, &kernel->result);
     }
 }

@@ -99,6 +99,15 @@ class KernelTest(NetworkTest):
         net.call(f"sigmoid({net.convolve(x, 8, 8, 1)} + {x})")
         self.assertEqual(self.kinds(self.save(net)), ["contract", "contract"])
 
+    def test_hard_swish_after_a_layer_does_not_divide(self):
+        net = Network((1, 8, 5, 5))
+        x = net.convolve("%x", 8, 64, 1)
+        net.call(f"{x} * clip({x} + 3f, a_min=0f, a_max=6f) / 6f")
+        model, flags = self.save(net), ["--precision", "fp32"]
+        self.assertNotIn("/ 6", self.ampc(*model, *flags, "--emit", "plan").stdout)
+        self.assertIn("/ 6", self.ampc(*model, *flags, "--reproducible", "--emit", "plan").stdout)
+        self.assertLess(error_of(self.run_model(model, *flags), self.expected(net)), 1e-6)
+
     def test_concatenation_copies_nothing(self):
         net = Network((1, 8, 6, 6))
         parts = ", ".join(net.convolve("%x", 8, outputs, 1) for outputs in (5, 16))

@@ -50,7 +50,8 @@ class NarrowTest(NetworkTest):
         self.assertEqual({layer.split()[-1] for layer in layers}, {"lane", "column", "group"})
 
     def test_small_groups_store_no_padding(self):
-        report = self.report(self.save(network([(4, 4, 8, (3, 3), "")])), "--cpu", "skylake-avx512", "--precision", "fp32")
+        model = self.save(network([(4, 4, 8, (3, 3), "")]))
+        report = self.report(model, "--cpu", "skylake-avx512", "--precision", "fp32")
         self.assertEqual(report["weight_bytes"], (32 * 4 * 3 * 3 + 32) * 4)
 
     def test_vectors_avoid_a_short_axis(self):
