@@ -19,6 +19,6 @@ class NewLibraries(CommandTest):
         listed = self.execute("meson", "test", "-C", "build", "--list", "--no-suite=slow", **options).stdout
         names = re.findall(r" ((?:codegen|properties)/\w+)$", listed, re.MULTILINE)
         self.assertIn("codegen/offload_test", names)
-        self.execute("meson", "test", "-C", "build", *names, **options)
+        self.execute("meson", "test", "-C", "build", "--print-errorlogs", *names, **options)
         linked = self.execute("ldd", "build/ampc", "build/packaging/ampc-dnnl.so").stdout
         self.assertRegex(linked, rf"(?s){prefix}/lib/libLLVM.*{prefix}/lib/libdnnl")
