@@ -91,7 +91,7 @@ static void add_attributes(Emitter *emitter, Value function, bool runs_anywhere)
         features = arena_format(emitter->context, "%s%s+fast-dpwssd", features, *features ? "," : "");
     /* The scheduler that LLVM otherwise uses for Cortex-A keeps far more values alive than there are registers. */
     if (target->architecture == ARCHITECTURE_ARM)
-        features = arena_format(emitter->context, "%s,+use-misched", features);
+        features = arena_format(emitter->context, "%s%s+use-misched", features, *features ? "," : "");
     LLVMAddTargetDependentFunctionAttr(function, "target-features", features);
     if (target->guards_branches && target->architecture != ARCHITECTURE_X86_64) {
         LLVMAddTargetDependentFunctionAttr(function, "branch-target-enforcement", "");

@@ -1,13 +1,14 @@
 /* module_test.c - what becomes of a module: its instructions, its weights and the facts about it. */
 #include <pthread.h>
 
+#include "codegen/emit/arithmetic.h"
 #include "tests/codegen/lanewise.h"
 #include "tests/unit.h"
 
 static Compiled finish_as(Emitter *emitter, CodeFormat format) {
     Compiled compiled = {0};
     ((CodegenOptions *)emitter->options)->format = format;
-    ck_assert_msg(module_finish(emitter, &compiled), "%s", test_diagnostics(emitter->context));
+    ck_assert_msg(module_finish(emitter, &compiled), "%.1000s", test_diagnostics(emitter->context));
     return compiled;
 }
 
@@ -117,7 +118,7 @@ START_TEST(the_stack_has_room_for_the_longest_vectors) {
     Value vectors[ALIVE], source = function_parameter(emitter, 0), result = function_parameter(emitter, 1);
     for (int i = 0; i < ALIVE; i++)
         vectors[i] = v_load(emitter, v_offset(emitter, source, DTYPE_FLOAT32, i), DTYPE_FLOAT32, 1, lanes);
-    v_fence(emitter);
+    call_assembly(emitter, "", "~{memory}", LLVMVoidTypeInContext(emitter->llvm), NULL, 0); /* keeps the order */
     for (int i = 0; i < ALIVE; i++)
         v_store(emitter, v_offset(emitter, result, DTYPE_FLOAT32, i), DTYPE_FLOAT32, 1, lanes, vectors[i]);
     function_return(emitter, NULL);
