@@ -176,7 +176,7 @@ static bool call(AmpcModel *model, const AmpcTensor *inputs, int count) {
         if (!load_input(model, i, &inputs[i], values)) return false;
     runner_set_lengths(model->runner, values);
     int status = runner_call_once(model->runner);
-    if (status != RUN_OK) return refuse(model, "the inputs lead to %s", runner_failure(status));
+    if (status != RUN_OK) return refuse(model, "the call leads to %s", runner_failure(status));
 
     for (Port *port = model->outputs; port < model->outputs + model->output_count; port++)
         for (int axis = 0; axis < port->type.rank; axis++)
