@@ -8,9 +8,6 @@
 
 #include "support/integer.h"
 
-/* The share of a layer's time that a variant gives up to save a copy of that layer's weights. */
-#define TOLERATED_LOSS 0.15
-
 enum { WIDEST_STREAM = 64 }; /* columns, which one row of sums in AVX2's registers can take at once */
 
 /* One format in which an earlier variant has packed a matrix. */
@@ -80,12 +77,34 @@ static const Copy *copies_of(const NameTable *copies, const Matrix *matrix, bool
     return entry ? entry->value : NULL;
 }
 
-/* Winograd's form reads each weight only to transform it, so a slice costs it nothing. */
+/* The cycles that Winograd's form would save over such panels; 0 if some user would not take that form. */
+static double winograd_saving(const Scheduler *scheduler, const Matrix *matrix, const PanelShape *shape) {
+    double total = 0;
+    for (const User *user = matrix->users; user != matrix->users + matrix->user_count; user++) {
+        Conditions conditions = conditions_of(scheduler, user->kernel);
+        conditions.panels = shape;
+        Schedule schedule;
+        if (!tile_winograd(&conditions, &user->kernel->kernel, &schedule)) return 0;
+        total += user->runs * (double)schedule.winograd.saving;
+    }
+    return total;
+}
+
+/* A direct contraction could read these panels too, but at half its speed. Winograd's form reads each weight only to
+ * transform it, so a slice costs it nothing. */
 static void adopt_for_winograd(const Scheduler *scheduler, const NameTable *copies, Matrix *matrix) {
+    int64_t lanes = scheduler->target->lanes;
+    double most = 0;
     for (const Copy *copy = copies_of(copies, matrix, true); copy; copy = copy->next) {
-        if (copy->format->panel_columns % (matrix->shape.vectors * scheduler->target->lanes)) continue;
-        matrix->shape.common = (CommonPanels){copy->format->panel_columns, copy->format->lanes};
-        matrix->adopted = copy->format;
+        PanelShape trial = {.taps_innermost = true, .common = {copy->format->panel_columns, copy->format->lanes}};
+        for (trial.vectors = trial.common.columns / lanes; trial.vectors > 0; trial.vectors--) {
+            if (trial.common.columns % (trial.vectors * lanes)) continue;
+            double saving = winograd_saving(scheduler, matrix, &trial);
+            if (saving <= most) continue;
+            most = saving;
+            matrix->shape = trial;
+            matrix->adopted = copy->format;
+        }
     }
 }
 
@@ -95,18 +114,11 @@ static bool can_read(const Kernel *kernel, const Multiplication *multiplication,
 }
 
 static void adopt_for_contraction(const Scheduler *scheduler, const NameTable *copies, Matrix *matrix) {
-    const Kernel *kernel = first_kernel(matrix);
-    double least = (1 + TOLERATED_LOSS) * matrix_cost(scheduler, matrix, &matrix->shape);
-    const Multiplication choices[] = {matrix->shape.multiplication, plain_multiplication(scheduler->target, kernel)};
-    for (int taps_innermost = 0; taps_innermost <= (kernel_taps(kernel) > 1); taps_innermost++) {
-        for (const Copy *copy = copies_of(copies, matrix, taps_innermost); copy; copy = copy->next) {
-            int i = 0;
-            while (i < COUNT(choices) && !can_read(kernel, &choices[i], copy->format)) i++;
-            if (i == COUNT(choices)) continue;
-            PanelShape trial = {.multiplication = choices[i], .taps_innermost = taps_innermost};
-            consider_slices(scheduler, matrix, trial, copy->format, &least);
-        }
-    }
+    PanelShape own = matrix->shape;
+    double least = (1 + TOLERATED_LOSS) * matrix_cost(scheduler, matrix, &own);
+    for (const Copy *copy = copies_of(copies, matrix, false); copy; copy = copy->next)
+        if (can_read(first_kernel(matrix), &own.multiplication, copy->format))
+            consider_slices(scheduler, matrix, own, copy->format, &least);
 }
 
 static bool all_read_panels(const Matrix *matrix) {
@@ -126,7 +138,8 @@ void agree_with_variants(Scheduler *scheduler) {
         if (!matrix || !all_read_panels(matrix)) continue;
         if (!matrix->shape.vectors) {
             matrix->shape = for_any_vector(scheduler, matrix);
-            (matrix->shape.taps_innermost ? adopt_for_winograd : adopt_for_contraction)(scheduler, &copies, matrix);
+            if (!matrix->shape.taps_innermost) adopt_for_contraction(scheduler, &copies, matrix);
+            if (!matrix->adopted) adopt_for_winograd(scheduler, &copies, matrix);
         }
         ScheduledKernel *scheduled = &scheduler->kernels[i];
         scheduled->shared_panels = &matrix->shape;

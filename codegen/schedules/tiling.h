@@ -6,6 +6,9 @@
 
 #include "codegen/schedules/scheduled.h"
 
+/* The share of a layer's time that a variant gives up to save a copy of that layer's weights (common_panels.c). */
+#define TOLERATED_LOSS 0.15
+
 /* All that a kernel's schedule may depend on, besides the kernel. */
 typedef struct {
     const CodegenOptions *options;

@@ -179,10 +179,11 @@ bool tile_winograd(const Conditions *conditions, const Kernel *kernel, Schedule 
 
     /* Each cell rounds differently. So it is chosen as if there were one worker, and the result's bits do not depend on
      * --threads. */
-    Search search = {conditions, kernel, 1, .least = WORTHWHILE * direct};
+    bool saves_copy = conditions->panels && conditions->panels->common.columns;
+    Search search = {conditions, kernel, 1, .least = (saves_copy ? 1 + TOLERATED_LOSS : WORTHWHILE) * direct};
     consider_cells(&search, (WinogradSchedule){.unroll = plain_unrolled_steps(conditions->target)}, 0, MOST_AXES);
     if (!search.best.rows) return false;
-    search.best.saving = capped_size(direct - search.least);
+    search.best.saving = capped_size(fmax(direct - search.least, 1));
     if (search.best.saving <= conditions->options->winograd_threshold) return false;
     search.workers = conditions->workers;
     search.least = INFINITY;

@@ -156,8 +156,10 @@ class VariantsTest(NetworkTest):
 
     def test_the_error_is_that_of_the_worst_variant(self):
         """Only the newer of these CPUs sums in float16."""
-        self.write("policy.json", '{"version": 2, "ops": {"nn.conv2d": {"operands": "fp16", "sums": "fp16"}}}')
-        model = [*self.small_model(), "--policy=policy.json", "--input=x.npy"]
+        self.write("policy.json", '{"version": 2, "ops": {"nn.dense": {"operands": "fp16", "sums": "fp16"}}}')
+        net = CodedNetwork((1, 200))
+        net.keep(f"nn.dense(%x, {net.weight(8, 200)})")
+        model = [*self.save(net), "--precision=fp32", "--policy=policy.json", "--input=x.npy"]
         older, newer, both = (json.loads(self.ampc("compare", *model, "--json", "--cpu", cpus).stdout)["error"]
                               for cpus in ("cortex-a72", "cortex-a76", "cortex-a72,cortex-a76"))
         self.assertNotEqual(older, newer)
