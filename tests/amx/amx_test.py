@@ -94,7 +94,7 @@ def one_product(rows):
     return net
 
 
-@unittest.skipUnless(FLAGS >= {"avx512bw", "avx512vbmi", "avx512_vnni"}, "the emulator needs AVX-512")
+@unittest.skipUnless(FLAGS.issuperset({"avx512bw", "avx512vbmi", "avx512_vnni"}), "the emulator needs AVX-512")
 class AmxTest(NetworkTest):
     def run_on_amx(self, model, *flags):
         self.ampc("run", *model, *flags, "--input", "x.npy", "-o", "y.npy", env=EMULATED)
@@ -103,12 +103,14 @@ class AmxTest(NetworkTest):
     def products(self, model, *flags):
         """Whether each contraction is on AMX."""
         self.ampc(*model, *flags, "--cpu=sapphirerapids", "--emit=plan", "-o", "plan.txt")
-        return ["with tdp" in line for line in self.read("plan.txt").splitlines() if " of columns" in line and "tile:" in line]
+        tiles = [line for line in self.read("plan.txt").splitlines() if "tile:" in line and " of columns" in line]
+        return ["with tdp" in line for line in tiles]
 
     def link(self, model, sample, output_bytes, *flags):
         self.ampc(*model, *flags, "-o", "net.o")
         self.assertEqual(self.execute("nm", "-u", "net.o").stdout, "")
-        self.execute("cc", *STRICT, f"-DINPUT={sample.nbytes}", f"-DOUTPUT={output_bytes}", self.write("main.c", CALLER), "net.o")
+        sizes = f"-DINPUT={sample.nbytes}", f"-DOUTPUT={output_bytes}"
+        self.execute("cc", *STRICT, *sizes, self.write("main.c", CALLER), "net.o")
 
     def call(self, sample, *words, status=0):
         return self.execute("./a.out", *words, input=sample.tobytes(), text=False, env=EMULATED, status=status).stdout
@@ -134,7 +136,8 @@ class AmxTest(NetworkTest):
     def test_an_infinity_stays_in_its_group(self):
         for channels, groups in (64, 16), (32, 2), (18, 3):
             net = Network((1, channels, 12, 12))
-            x = net.call(f"nn.conv2d(nn.max_pool2d(%x, pool_size=[1, 1]), {net.weight(channels, channels // groups, 3, 3)}, groups={groups})")
+            x = net.call("nn.max_pool2d(%x, pool_size=[1, 1])")  # pools put the channels innermost
+            x = net.call(f"nn.conv2d({x}, {net.weight(channels, channels // groups, 3, 3)}, groups={groups})")
             net.call(f"nn.max_pool2d({x}, pool_size=[1, 1])")
             model, sample = [*self.save(net), "--precision=bf16"], net.sample()
             self.assertEqual(self.products(model), [True])
@@ -157,12 +160,14 @@ class AmxTest(NetworkTest):
         ports = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)]
                  for name, shape in (("x", ["n", 64]), ("y", ["n", "n"]))]
         graph = helper.make_graph(nodes, "net", *ports, [numpy_helper.from_array(weights, "w")])
-        model = [self.write("net.onnx", helper.make_model(graph).SerializeToString()), "--bound=n=70", "--precision=bf16"]
+        self.write("net.onnx", helper.make_model(graph).SerializeToString())
+        model = ["net.onnx", "--bound=n=70", "--precision=bf16"]
         self.assertTrue(self.products(model)[0])
         for length, flags in (1, []), (17, ["--threads=2"]), (70, []):
             x = np.float32(random.integers(-1, 2, (length, 64)))
             np.save(self.folder / "x.npy", x)
-            np.testing.assert_allclose(self.run_on_amx(model, *flags), (x @ weights @ weights.T @ x.T).ravel(), rtol=2**-8)
+            expected = x @ weights @ weights.T @ x.T
+            np.testing.assert_allclose(self.run_on_amx(model, *flags), expected.ravel(), rtol=2**-8)
 
     def test_nothing_is_read_outside_an_input(self):
         for rows in 13, 47:
@@ -181,7 +186,8 @@ class AmxTest(NetworkTest):
         for flags in ["--cpu=sapphirerapids,haswell", "--precision=bf16"], ["--cpu=sapphirerapids", "--precision=fp32"]:
             self.link(model, sample, 40 * 80 * 4, *flags)
             for words in [], ["refused"]:
-                self.assertLess(error_of(np.frombuffer(self.call(sample, *words), np.float32), self.expected(net)), 0.01)
+                found = np.frombuffer(self.call(sample, *words), np.float32)
+                self.assertLess(error_of(found, self.expected(net)), 0.01)
 
     def test_vectors_take_a_single_row(self):
         for precision in "bf16", "fp32":

@@ -163,6 +163,7 @@ static void plant_traps(uint8_t *code, size_t size) {
             at[questions[i].count - 1] = questions[i].last;
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the C library's are reserved */
 int mprotect(void *address, size_t size, int protection) {
     if (is_needed && protection & PROT_EXEC && syscall(SYS_mprotect, address, size, protection | PROT_WRITE) == 0)
         plant_traps(address, size);
