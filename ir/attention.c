@@ -3,6 +3,8 @@
  * move to the product's left side, which has only the new positions. */
 #include "ir/attention.h"
 
+#include <math.h>
+
 #include "ir/operator.h"
 #include "support/integer.h"
 
@@ -50,9 +52,9 @@ static int64_t repeats_of(const Node *node, int64_t heads) {
     return 1;
 }
 
-static Chain find_chain(const Node *matmul) {
+/* With `heads` as 1, the links may do anything to the heads. */
+static Chain find_chain(const Node *matmul, int64_t heads) {
     const Node *node = matmul->operands[1];
-    int64_t heads = node->type.shape[0];
     Chain chain = {.repeats = 1};
     for (; chain.count < LONGEST_CHAIN && has_heads(node, heads) && keeps_heads(node, heads);
          node = node->operands[0]) {
@@ -66,6 +68,14 @@ static Chain find_chain(const Node *matmul) {
     return chain;
 }
 
+/* Integers would wrap at another point. At fixed lengths only a copy is saved, so the scale must also be one that the
+ * source does not round, and of a size that can bring neither side out of range. */
+static bool may_move(const Node *scale, bool has_lengths) {
+    if (!dtypes[scale->type.dtype].is_float) return false;
+    double size = fabs(tensor_real(scale->operands[1]->constant, 0));
+    return has_lengths || ((scale->type.dtype == DTYPE_FLOAT32 || scale->relaxable) && size >= 0x1p-6 && size <= 1);
+}
+
 /* Lowering takes a reshape's result from the node's type, so the attribute may stay as it was. */
 Node *read_cache_in_place(Context *context, Graph *graph, const Node *matmul, Node *const *copies) {
     if (!node_calls(matmul, "nn.batch_matmul")) return NULL;
@@ -73,8 +83,9 @@ Node *read_cache_in_place(Context *context, Graph *graph, const Node *matmul, No
     if (!keys->extents && (keys->from_constants || queries->type.shape[0] != keys->type.shape[0] ||
                            type_elements(&queries->type) > type_elements(&keys->type)))
         return NULL;
-    Chain chain = find_chain(matmul);
-    if (!chain.scale && chain.repeats == 1) return NULL;
+    Chain chain = find_chain(matmul, keys->type.shape[0]);
+    if (!chain.scale && chain.repeats == 1 && !keys->extents) chain = find_chain(matmul, 1);
+    if (chain.scale ? !may_move(chain.scale, keys->extents) : chain.repeats == 1) return NULL;
     Node *left = copies[matmul->operands[0]->index], *right = copies[chain.source->index];
     for (int i = chain.count - 1; i >= 0; i--) {
         if (chain.links[i] == chain.scale) continue;

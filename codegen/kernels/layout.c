@@ -100,3 +100,31 @@ bool layout_suits(const Type *space, const Layout *layout, const int64_t *stride
         if (space->shape[layout->axes[place]] > 1) return strides[layout->axes[place]] == 1;
     return true;
 }
+
+bool view_as_loaded(Context *context, Expression *map, const Access *load, const Type *space) {
+    View view = {0};
+    const int64_t *strides = expression_root(map)->access.strides;
+    int64_t offset = load->offset, ends[MAX_RANK];
+    Layout layout = layout_of_strides(&map->space, strides);
+    for (int place = 0; place < map->space.rank; place++) {
+        int axis = layout.axes[place];
+        if (map->space.shape[axis] > 1 && strides[axis] <= 0) return false;
+        ends[axis] = view.start[axis] = map->space.shape[axis] > 1 ? offset / strides[axis] : 0;
+        offset -= view.start[axis] * strides[axis];
+    }
+    for (int own = 0; own < space->rank; own++) {
+        int64_t stride = load->strides[own];
+        if (space->shape[own] == 1 || !stride) continue;
+        int place = 0;
+        while (place < map->space.rank &&
+               (map->space.shape[layout.axes[place]] == 1 || strides[layout.axes[place]] > stride))
+            place++;
+        if (place == map->space.rank || stride % strides[layout.axes[place]]) return false;
+        int axis = view.source[own] = layout.axes[place];
+        view.step[own] = stride / strides[axis];
+        ends[axis] += (space->shape[own] - 1) * view.step[own];
+        if (ends[axis] >= map->space.shape[axis]) return false;
+    }
+    expression_view(context, map, space, &view);
+    return true;
+}

@@ -26,4 +26,8 @@ void layout_strides(const Type *space, const Layout *layout, int64_t *strides);
 /* Whether the axis that the layout has innermost is contiguous under these strides. */
 bool layout_suits(const Type *space, const Layout *layout, const int64_t *strides);
 
+/* Takes a map that fills a buffer, and a load of that buffer over a space. Moves the map into that space, so that it
+ * computes what is loaded. False unless each of the load's axes lies within one of the map's. */
+bool view_as_loaded(Context *context, Expression *map, const Access *load, const Type *space);
+
 #endif

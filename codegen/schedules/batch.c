@@ -61,11 +61,13 @@ static int64_t saving(const Target *target, const Kernel *kernel) {
 }
 
 /* The end of the stretch from `first` that saves the most. */
-static int best_end(const Scheduler *scheduler, int first) {
+static int best_end(const Scheduler *scheduler, const bool *is_attention, int first) {
     int64_t batch = batch_of(&scheduler->kernels[first].kernel), saved = 0, most = 0;
     int best = first;
     if (batch == 1 || batch > MOST_SAMPLES) return first;
-    for (int i = first; i < scheduler->kernel_count && saved >= 0 && can_split(&scheduler->kernels[i], batch); i++) {
+    for (int i = first;
+         i < scheduler->kernel_count && saved >= 0 && !is_attention[i] && can_split(&scheduler->kernels[i], batch);
+         i++) {
         saved += saving(scheduler->target, &scheduler->kernels[i].kernel);
         if (saved <= most) continue;
         most = saved;
@@ -74,22 +76,30 @@ static int best_end(const Scheduler *scheduler, int first) {
     return best;
 }
 
-/* Attention stays in the cache by being bundled, which a repeat around its softmax would prevent. Returns the position
- * after it, or `first` if none starts there. */
-static int skip_attention(const Scheduler *scheduler, int first, Stretch *stretch) {
-    if (scheduler->kernels[first].kernel.kind != KERNEL_CONTRACT) return first;
-    find_stretch(scheduler->context, scheduler->kernels, scheduler->kernel_count, first, stretch);
-    return stretch->count > 1 ? stretch->members[stretch->count - 1].position + 1 : first;
+/* Attention stays in the cache by being bundled. A repeat around its softmax would prevent that, and one around the
+ * copies next to it would keep them from being bypassed. Returns which kernels those are. */
+static const bool *find_attention(const Scheduler *scheduler) {
+    bool *found = NEW_ARRAY(scheduler->context, bool, scheduler->kernel_count);
+    Stretch *stretch = NEW(scheduler->context, Stretch);
+    const ScheduledKernel *kernels = scheduler->kernels;
+    for (int i = 0; i < scheduler->kernel_count; i++) {
+        if (kernels[i].kernel.kind != KERNEL_CONTRACT) continue;
+        find_stretch(scheduler->context, kernels, scheduler->kernel_count, i, stretch);
+        if (!stretch->count) continue;
+        int first = i, end = stretch->members[stretch->count - 1].position + 1;
+        if (end < scheduler->kernel_count && moves_whole_rows(&kernels[end].kernel)) end++;
+        while (first > 0 && moves_whole_rows(&kernels[first - 1].kernel)) first--;
+        while (first < end) found[first++] = true;
+    }
+    return found;
 }
 
 /* Returns whether there are any. */
 static bool mark_stretches(Scheduler *scheduler) {
     bool found = false;
-    Stretch *attention = NEW(scheduler->context, Stretch);
+    const bool *is_attention = find_attention(scheduler);
     for (int first = 0, end; first < scheduler->kernel_count; first = (int)maximum(end, first + 1)) {
-        end = skip_attention(scheduler, first, attention);
-        if (end > first) continue;
-        end = best_end(scheduler, first);
+        end = best_end(scheduler, is_attention, first);
         if (end - first < 2) continue;
         const Kernel *kernel = &scheduler->kernels[first].kernel;
         Region *stretch = NEW(scheduler->context, Region);

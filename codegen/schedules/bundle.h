@@ -16,6 +16,7 @@
 #define AMPC_CODEGEN_SCHEDULES_BUNDLE_H
 
 #include "codegen/schedules/scheduled.h"
+#include "support/name_table.h"
 
 enum { MOST_OUTER_AXES = 6, MOST_MEMBERS = 16 };
 
@@ -75,5 +76,24 @@ void find_stretch(Context *context, const ScheduledKernel *kernels, int kernel_c
 bool stretch_is_attention(const Stretch *stretch);
 
 int64_t stride_at(const Access *access, Place place);
+Place place_in_weights(const Kernel *product, Place place); /* from that in its source and its result */
+
+/* Leaves the axis its `inner` lowest positions, and makes a new axis of the rest. False if it cannot. */
+bool split_outer(Context *context, Stretch *stretch, int axis, int64_t inner);
+
+/* A copy that attention can do without, as it serves only one of its loads or stores. */
+typedef struct {
+    Expression copy; /* written as if it stored to the members' side */
+    int position;
+} Bypass;
+
+bool moves_whole_rows(const Kernel *kernel); /* whether it is such a copy, of whatever tensors */
+
+/* Also splits the stretch's axes to suit them. Returns their number. */
+int find_bypasses(Context *context, const ScheduledKernel *kernels, const NameTable *uses, Stretch *stretch,
+                  Bypass **bypasses);
+
+/* For members that have been cut. Returns whether the copy can now go. */
+bool take_bypass(Context *context, const Bypass *bypass, ScheduledKernel *members, int member_count);
 
 #endif

@@ -27,7 +27,8 @@ typedef struct {
     int row, stack;                 /* among the outer axes; -1 for none */
     int head_axes[MOST_OUTER_AXES]; /* the others */
     Bundle *bundle;
-    NameTable compact; /* the buffer that replaces each private one */
+    NameTable compact;             /* the buffer that replaces each private one */
+    bool *is_member, *is_bypassed; /* by position */
 } Cutter;
 
 static const Candidate *last_member(const Stretch *stretch) {
@@ -206,7 +207,7 @@ static void cut_window(const Cutter *cutter, const Candidate *member, WindowSum 
     Expression *weights = &window->weights;
     Place places[MOST_OUTER_AXES] = {0};
     for (int axis = 0; axis < cutter->stretch.outer.rank; axis++)
-        if (member->places[axis].axis == window->rank) places[axis].step = member->places[axis].step;
+        places[axis] = place_in_weights(&member->kernel, member->places[axis]);
     add_drifts(cutter, weights, places);
     Cut cut = {cutter->scheduler->context};
     add_unit_axis(&cut);
@@ -333,13 +334,21 @@ static bool append_stretch(Cutter *cutter) {
     for (int i = 0; i < stretch->count; i++)
         cutter->thrift = (Thrift)maximum(cutter->thrift, cutter->kernels[stretch->members[i].position].thrift);
     Type heads = {0};
-    if (stretch->count < 2 || !is_worthwhile(cutter) || !choose_roles(cutter, &heads)) return false;
+    if (stretch->count < 2 || !is_worthwhile(cutter)) return false;
+    Context *context = cutter->scheduler->context;
+    Bypass *bypasses;
+    int bypass_count = find_bypasses(context, cutter->kernels, &cutter->uses, &cutter->stretch, &bypasses);
+    if (!choose_roles(cutter, &heads)) return false;
     cutter->bundle = start_bundle(cutter, heads);
     ScheduledKernel members[MOST_MEMBERS];
     cutter->compact = (NameTable){.context = cutter->scheduler->context};
     for (int i = 0; i < stretch->count; i++) members[i] = cut_member(cutter, &stretch->members[i]);
     choose_block(cutter, members);
     if (!fit_step(cutter, members)) return false;
+    for (int i = 0; i < stretch->count; i++) cutter->is_member[stretch->members[i].position] = true;
+    for (const Bypass *bypass = bypasses; bypass < bypasses + bypass_count; bypass++)
+        if (!cutter->is_member[bypass->position] && !cutter->is_bypassed[bypass->position])
+            cutter->is_bypassed[bypass->position] = take_bypass(context, bypass, members, stretch->count);
     for (const Candidate *member = stretch->members; member < last_member(stretch); member++)
         for (int passed = member->position + 1; passed < member[1].position; passed++)
             scheduler_append(cutter->scheduler, cutter->kernels[passed]);
@@ -348,10 +357,26 @@ static bool append_stretch(Cutter *cutter) {
     return true;
 }
 
+/* Most have been appended by the time that they are bypassed. */
+static void drop_bypassed(const Cutter *cutter, int count) {
+    Scheduler *scheduler = cutter->scheduler;
+    NameTable gone = {.context = scheduler->context};
+    for (int i = 0; i < count; i++)
+        if (cutter->is_bypassed[i])
+            name_table_enter(&gone, (const char *)&cutter->kernels[i].kernel.result.terms, sizeof(const Term *));
+    int kept = 0;
+    for (int i = 0; i < scheduler->kernel_count; i++)
+        if (!name_table_find(&gone, (const char *)&scheduler->kernels[i].kernel.result.terms, sizeof(const Term *)))
+            scheduler->kernels[kept++] = scheduler->kernels[i];
+    scheduler->kernel_count = kept;
+}
+
 void open_bundles(Scheduler *scheduler) {
     Cutter *cutter = NEW(scheduler->context, Cutter);
     *cutter = (Cutter){scheduler, scheduler->kernels, find_buffer_uses(scheduler)};
     int count = scheduler->kernel_count;
+    cutter->is_member = NEW_ARRAY(scheduler->context, bool, count);
+    cutter->is_bypassed = NEW_ARRAY(scheduler->context, bool, count);
     scheduler->kernels = NULL;
     scheduler->kernel_count = 0;
     for (int i = 0; i < count; i++) {
@@ -361,4 +386,5 @@ void open_bundles(Scheduler *scheduler) {
         else
             scheduler_append(scheduler, cutter->kernels[i]);
     }
+    drop_bypassed(cutter, count);
 }

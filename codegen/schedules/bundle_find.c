@@ -21,6 +21,10 @@ int64_t stride_at(const Access *access, Place place) {
     return access->strides[place.axis] * place.step;
 }
 
+Place place_in_weights(const Kernel *product, Place place) {
+    return (Place){0, place.axis == group_axis(product) ? place.step : 0};
+}
+
 static int line_axis(const Expression *expression) {
     return expression->space.rank - 1;
 }
@@ -127,8 +131,7 @@ static bool orient(Context *context, const Stretch *stretch, Kernel *kernel) {
     return true;
 }
 
-/* Leaves the axis its `inner` lowest positions, and makes a new axis of the rest. */
-static bool split_outer(Context *context, Stretch *stretch, int axis, int64_t inner) {
+bool split_outer(Context *context, Stretch *stretch, int axis, int64_t inner) {
     Type *outer = &stretch->outer;
     Extent rest = type_size(outer, axis);
     if (outer->rank == MOST_OUTER_AXES || outer->shape[axis] % inner || !extent_divide(&rest, inner)) return false;

@@ -48,33 +48,6 @@ static bool is_mask(const Scheduler *scheduler, const NameTable *uses, const Sch
     return true;
 }
 
-/* The view of the mask that a load takes. False unless each of the load's axes lies within one of the mask's. */
-static bool find_view(const Expression *mask, const Access *load, const Type *space, View *view) {
-    const int64_t *strides = expression_root(mask)->access.strides;
-    int64_t offset = load->offset, ends[MAX_RANK];
-    Layout layout = layout_of_strides(&mask->space, strides);
-    for (int place = 0; place < mask->space.rank; place++) {
-        int axis = layout.axes[place];
-        if (mask->space.shape[axis] > 1 && strides[axis] <= 0) return false;
-        ends[axis] = view->start[axis] = mask->space.shape[axis] > 1 ? offset / strides[axis] : 0;
-        offset -= view->start[axis] * strides[axis];
-    }
-    for (int own = 0; own < space->rank; own++) {
-        int64_t stride = load->strides[own];
-        if (space->shape[own] == 1 || !stride) continue;
-        int place = 0;
-        while (place < mask->space.rank &&
-               (mask->space.shape[layout.axes[place]] == 1 || strides[layout.axes[place]] > stride))
-            place++;
-        if (place == mask->space.rank || stride % strides[layout.axes[place]]) return false;
-        int axis = view->source[own] = layout.axes[place];
-        view->step[own] = stride / strides[axis];
-        ends[axis] += (space->shape[own] - 1) * view->step[own];
-        if (ends[axis] >= mask->space.shape[axis]) return false;
-    }
-    return true;
-}
-
 /* The source of a window must stay a load, and so must that of a ranking and any weights. */
 static bool may_compute(const Kernel *kernel, const Expression *expression) {
     return kernel->kind != KERNEL_RANK && (expression == &kernel->result || kernel->kind == KERNEL_REDUCE);
@@ -87,14 +60,12 @@ static bool recompute_in(Context *context, const Expression *mask, Kernel *reade
     for (int i = kernel_editable_expressions(reader, expressions) - 1; i >= 0; i--) {
         for (int j = 0; j < expressions[i]->count; j++) {
             const Term *load = &expressions[i]->terms[j];
-            View view = {0};
+            Expression seen = *mask;
             if (load->access.buffer != buffer) continue;
             if (!may_compute(reader, expressions[i]) || !term_is_plain_load(load) || load->access.drift ||
                 expression_root(expressions[i])->size > MOST_READER_SIZE ||
-                !find_view(mask, &load->access, &expressions[i]->space, &view))
+                !view_as_loaded(context, &seen, &load->access, &expressions[i]->space))
                 return false;
-            Expression seen = *mask;
-            expression_view(context, &seen, &expressions[i]->space, &view);
             const Term *value = term_as_stored(context, expression_root(&seen));
             *expressions[i] = expression_replace(context, expressions[i], load, value);
             j = -1;

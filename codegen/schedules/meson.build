@@ -4,6 +4,7 @@ sources += files(
   'arguments.c',
   'batch.c',
   'bundle_close.c',
+  'bundle_copies.c',
   'bundle_cut.c',
   'bundle_find.c',
   'choose.c',

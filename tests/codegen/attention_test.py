@@ -154,6 +154,21 @@ class BundleTest(CommandTest):
         self.check(forms, [*model, "--step-work=10000"], inputs)
         self.assertNotIn("attention", self.kinds(*model, "--step-work=3000"))
 
+    def test_a_batch_of_heads_is_not_copied(self):
+        def heads(name):
+            return f"reshape(transpose(%{name}, axes=[0, 2, 1, 3]), newshape=[6, 75, 10])"
+
+        def wanted(t):
+            q, k, v = (t[name].transpose(0, 2, 1, 3) for name in "qkv")
+            return (softmax(q @ k.transpose(0, 1, 3, 2) / 4) @ v).transpose(0, 2, 1, 3)
+
+        shares = f"nn.softmax(nn.batch_matmul({heads('q')}, {heads('k')} * 0.25f, transpose_b=True))"
+        y = f"reshape(nn.batch_matmul({shares}, {heads('v')}, transpose_b=False), newshape=[2, 3, 75, 10])"
+        forms, inputs = {f"transpose({y}, axes=[0, 2, 1, 3])": wanted}, {name: normal(2, 75, 3, 10) for name in "qkv"}
+        model = [*self.model(forms, inputs), "--precision=fp32", "--threads=2"]
+        self.assertEqual(self.kinds(*model), ["attention"])
+        self.check(forms, model, inputs)
+
     def test_transposes_move_whole_patches(self):
         inputs = {"x": normal(3, 37, 21), "y": normal(40, 9, 2), "z": np.int8(normal(4, 50) * 40), "w": normal(37, 1)}
         forms = {"transpose(%x, axes=[0, 2, 1])": lambda t: t["x"].transpose(0, 2, 1),
