@@ -1,6 +1,6 @@
 /* attention.c - exporters write attention with two steps that would copy all the keys and values at every call.
  * They repeat each head for the queries that share it, and they multiply the keys by a part of the scale. Both can
- * move to the product's left side, which has only the new positions. */
+ * move to the product's left side, which has only the new positions, and is scaled as it is staged. */
 #include "ir/attention.h"
 
 #include <math.h>

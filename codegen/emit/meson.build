@@ -11,6 +11,7 @@ sources += files(
   'elf.c',
   'fingerprint.c',
   'halves.c',
+  'flushing.c',
   'index.c',
   'jit.c',
   'machine.c',

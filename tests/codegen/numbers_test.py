@@ -60,6 +60,16 @@ class GeluTest(ModelTest):
         np.testing.assert_allclose(y, expected.repeat(32, 1), rtol=2**-8 + 2e-4, atol=1e-36)
 
 
+class SubnormalTest(ModelTest):
+    def test_a_gated_layer_leaves_flushing_off_for_the_kernels_after_it(self):
+        inputs = {"x": RANDOM.normal(size=(32, 32)), "gate": RANDOM.random(32), "small": np.full(32, 1e-40)}
+        w = RANDOM.normal(size=(32, 32))
+        body = "let %y = nn.dense(%x * %gate, %w); (%y, %small * max(minimum(abs(%y), 1f), axis=[0]))"
+        y, small = self.results(body, inputs, {"w": w}, "--precision=fp32")
+        np.testing.assert_allclose(y, inputs["x"] * inputs["gate"] @ w.T, atol=1e-5)
+        np.testing.assert_array_equal(small, np.float32(inputs["small"]))
+
+
 class FoldTest(ModelTest):
     SCALED = "multiply(nn.dense(%x, %w), %s)"
 
