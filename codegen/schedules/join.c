@@ -273,7 +273,7 @@ static void drop_unread_stores(Context *context, const NameTable *uses, Expressi
 }
 
 void join_kernels(Scheduler *scheduler) {
-    if (scheduler->options->offload) return; /* oneDNN has one result */
+    if (scheduler->options->offload) return;   /* oneDNN has one result */
     if (scheduler->options->step_work) return; /* joined units are more work, and cannot be cut as finely */
     ScheduledKernel *kernels = scheduler->kernels;
     int kept = 0;

@@ -190,7 +190,7 @@ class SteppingTest(RigTest):
         self.write(
             "planes.ir",
             """def @main(%x: Tensor[(3, 2310), float32], %scale: Tensor[(3, 1), float32]) {
-                                     (exp(%x * %scale), max(%x, axis=[0]), sum(reshape(%x, newshape=[2, 5, 693]), axis=[1])) }""",
+                 (exp(%x * %scale), max(%x, axis=[0]), sum(reshape(%x, newshape=[2, 5, 693]), axis=[1])) }""",
         )
         inputs, hashes = [normal(3, 2310), normal(3, 1)], set()
         for flags in [], ["--step-work=1000"]:
