@@ -23,6 +23,8 @@ RISC_V_EXTENSIONS = """zicsr zifencei zba zbb zbc zbs zbkb zbkc zbkx zk zkn zknd
 
 
 class CpuNamesTest(CommandTest):
+    STRIDE = 8  # GCC is asked about one name in so many; every_cpu_name_test.py asks about all
+
     def listed(self, compiler, flag):
         """What the compiler offers in place of a word that it does not know."""
         message = self.execute(compiler, f"{flag}?", "-E", "-x", "c", "/dev/null", status=1).stderr
@@ -37,7 +39,7 @@ class CpuNamesTest(CommandTest):
         found = dict(zip(names, map(str.split, done.stdout.splitlines()), strict=True))
         self.assertEqual([name for name in names if "refused" in found[name]], [])
         surplus = []
-        for name, command in zip(names, commands, strict=True):
+        for name, command in list(zip(names, commands, strict=True))[:: self.STRIDE]:
             macros = self.execute(*command.split(), "-w", "-E", "-dM", "-x", "c", "/dev/null").stdout
             surplus += [(name.split("+")[0], feature) for feature in found[name] if features[feature] not in macros]
         self.assertEqual(sorted(set(surplus) - UNDERSTATED), [])
