@@ -3,6 +3,8 @@ sources += files(
   'call_table.c',
   'contract.c',
   'contract_amx.c',
+  'contract_panels.c',
+  'contract_rows.c',
   'cursor.c',
   'description.c',
   'dnnl.c',

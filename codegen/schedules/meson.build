@@ -3,6 +3,7 @@ sources += files(
   'approximate.c',
   'arguments.c',
   'batch.c',
+  'block_cost.c',
   'bundle_close.c',
   'bundle_copies.c',
   'bundle_cut.c',
