@@ -2,6 +2,7 @@
 #include "frontend/relax/reader.h"
 
 #include "frontend/frontend.h"
+#include "frontend/selection.h"
 #include "support/text.h"
 
 #include <string.h>
@@ -34,9 +35,8 @@ static const Function *find_entry(Reader *reader) {
 }
 
 static bool add_outputs(Reader *reader, const Value *value, Nesting *nesting, Span at) {
-    if (value->kind == VALUE_MISSING) return import_check_supported(&reader->importer);
-    if (value->kind == VALUE_TENSOR) {
-        graph_output(reader->context, reader->importer.graph, value->node, NULL);
+    if (value->kind == VALUE_TENSOR || value->kind == VALUE_MISSING) {
+        graph_output(reader->context, reader->importer.graph, value->kind == VALUE_TENSOR ? value->node : NULL, NULL);
         return true;
     }
     if (value->kind != VALUE_TUPLE)
@@ -46,6 +46,20 @@ static bool add_outputs(Reader *reader, const Value *value, Nesting *nesting, Sp
     *nesting = (Nesting){.is_tuple = true, .count = value->count, .fields = fields};
     for (int i = 0; i < value->count; i++)
         if (!add_outputs(reader, value->fields[i], &fields[i], at)) return false;
+    return true;
+}
+
+/* An output that is not supported does no harm if --output drops it. It holds its place until then. */
+static bool check_outputs(Reader *reader) {
+    Graph *graph = reader->importer.graph;
+    const char **names = NEW_ARRAY(reader->context, const char *, graph->output_count);
+    for (int i = 0; i < graph->output_count; i++) names[i] = output_name(reader->context, graph, i);
+    const bool *needed = outputs_needed(reader->context, reader->bindings, names, graph->output_count);
+    for (int i = 0; i < graph->output_count; i++) {
+        if (graph->outputs[i].node) continue;
+        if (needed[i]) return import_check_supported(&reader->importer);
+        if (!(graph->outputs[i].node = import_number(&reader->importer, DTYPE_FLOAT32, 0))) return false;
+    }
     return true;
 }
 
@@ -59,7 +73,7 @@ static bool run_script(Reader *reader) {
     Graph *graph = reader->importer.graph;
     Nesting *nesting = NEW(reader->context, Nesting);
     graph->nesting = nesting;
-    return result && add_outputs(reader, result, nesting, entry->span) &&
+    return result && add_outputs(reader, result, nesting, entry->span) && check_outputs(reader) &&
            (graph->output_count || relax_error(reader, entry->span, "the result is empty: it holds no tensor"));
 }
 

@@ -27,6 +27,13 @@ static Node *read_position(Importer *importer, RelaxCall *call) {
     return import_cast(importer, relax_forward(importer, call, relax_is_none(call, "axis") ? NULL : axis), DTYPE_INT64);
 }
 
+/* A scan of bools stays bool, as NumPy's does with that dtype. PyTorch's language models have one in their masks. */
+static Node *read_scan(Importer *importer, RelaxCall *call) {
+    if (relax_dtype(call, "dtype", call->inputs[0]->type.dtype) != DTYPE_BOOL) return relax_same(importer, call);
+    call->inputs[0] = import_cast(importer, call->inputs[0], DTYPE_BOOL);
+    return import_cast(importer, relax_forward(importer, call, WITH({"dtype", STRING("int32")})), DTYPE_BOOL);
+}
+
 static Node *read_argsort(Importer *importer, RelaxCall *call) {
     return relax_forward(importer, call, WITH({"is_ascend", BOOLEAN(!relax_integer(call, "descending"))}));
 }
@@ -53,8 +60,8 @@ const RelaxOperator relax_reductions[] = {
     {"variance", read_spread, REDUCTION},
     {"argmax", read_position, "x, axis: int = None, keepdims: bool = False"},
     {"argmin", read_position, "x, axis: int = None, keepdims: bool = False"},
-    {"cumprod", relax_same, SCAN},
-    {"cumsum", relax_same, SCAN},
+    {"cumprod", read_scan, SCAN},
+    {"cumsum", read_scan, SCAN},
     {"argsort", read_argsort, "data, axis: int = -1, descending: bool = False, dtype: dtype = 'int32'"},
     {"sort", read_sort, "x, axis: int = -1, descending: bool = False", "argsort"},
     {"topk", read_top_k,

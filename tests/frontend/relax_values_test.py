@@ -53,10 +53,11 @@ class Relax(CommandTest):
         x = np.arange(8, dtype="float32").reshape(1, 4, 1, 2)
         self.write("m.py", '@R.function\ndef main(x: R.Tensor((1, 4, 1, 2), "float32")):\n'
                            " y = R.wrap_param(R.builtin.stop_lift_params(x))\n"
-                           " return R.nn.pixel_shuffle(x, 2), R.ewise_fma(x, x, y)")
-        shuffled, sums = self.evaluate("m.py", {"x": x})
+                           " return R.nn.pixel_shuffle(x, 2), R.ewise_fma(x, x, y), R.cumsum(R.equal(x, 2.0))")
+        shuffled, sums, seen = self.evaluate("m.py", {"x": x})
         np.testing.assert_array_equal(shuffled, [[[[0, 2, 1, 3], [4, 6, 5, 7]]]])
         np.testing.assert_array_equal(sums, x * x + x)
+        np.testing.assert_array_equal(seen, x.ravel() >= 2)
 
     def test_weights_and_symbolic_sizes(self):
         self.write("layer.PY", b"\xef\xbb\xbf" + LAYER.replace("\n", "\r\n").encode())
@@ -78,6 +79,11 @@ class Relax(CommandTest):
         self.assert_refused([*words, "--weights=w.npz"], "several of the weights", "p_fc_weight")
         self.write("batch.py", re.sub(r"\bn\b", "batch", LAYER))
         self.assertIn("%x: Tensor[(1, 4), float32]", self.ampc("batch.py", "--emit=ir").stdout)
+
+    def test_an_output_that_is_dropped_need_not_be_supported(self):
+        self.write("m.py", '@R.function\ndef main(x: R.Tensor((2,), "int8")):\n return R.unique(x), R.abs(x)')
+        self.assertIn("abs(%x)", self.ampc("m.py", "--emit=ir", "--output=output1").stdout)
+        self.assert_refused(["m.py", "--emit=ir", "--output=output0"], "operator R.unique")
 
     def test_a_report_shows_the_source_without_the_metadata(self):
         self.ampc(ROOT / "tests/fuzz/seeds/relax/weights.txt", "-o", "m.o", "--precision=fp16", "--report=m.json")

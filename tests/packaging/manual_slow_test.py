@@ -14,16 +14,17 @@ import sys
 import manual
 import numpy as np
 from command import AMPC, ROOT, CommandTest
-from digits import read_tensors, write_onnx
+from digits import write_onnx
+from frontend.tflite_writer import Model
+from onnx import TensorProto, helper, numpy_helper, save
 
 CLAIMED = manual.commands_of("packaging/manual_slow_test")
 FOLDER = AMPC.parent / "manual"
 AN_HOUR = 3600
-QUANTIZED = ROOT / "tests/fuzz/seeds/tflite/quantized_layers.tflite"
 REDUCTIONS = {
     r"^(benchmarks/host.py models)( resnet50)?(?= --|$)": r"\1 ic",
     r"^benchmarks/host.py.*": r"\g<0> --rounds 1",
-    r"^benchmarks/published.py models$": r"\g<0> wake_words",
+    r"^benchmarks/published.py models$": r"\g<0> micro_wake_word",
 }
 
 
@@ -34,6 +35,25 @@ def in_docs(pattern):
         for command in each
         if page.startswith("docs/") and re.search(pattern, command)
     ]
+
+
+def write_stand_ins(stem):
+    """One dense layer as ONNX and as int8 TensorFlow Lite, with samples."""
+    generator, step = np.random.default_rng(0), 1 / 128
+    weights = generator.integers(-127, 128, (8, 16), np.int8)
+    np.savez(stem.with_suffix(".npz"), x=generator.uniform(-1, 1, (32, 16)).astype(np.float32))
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, size]) for name, size in [("x", 16), ("y", 8)])
+    layer = helper.make_node("Gemm", ["x", "w"], ["y"], transB=1)
+    graph = helper.make_graph([layer], "dense", [x], [y], [numpy_helper.from_array(np.float32(step * weights), "w")])
+    save(helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]), stem.with_suffix(".onnx"))
+
+    model = Model()
+    main = model.main
+    x = main.input(np.zeros((1, 16), np.int8), "x", scales=[step], zero_points=[0])
+    y = main.tensor(np.zeros((1, 8), np.int8), "y", scales=[8 * step], zero_points=[0])
+    main.operator("FULLY_CONNECTED", [x, main.constant(weights, scales=[step], zero_points=[0]), None], [y])
+    main.outputs.append(y)
+    stem.with_suffix(".tflite").write_bytes(model.encode())
 
 
 class Environment(CommandTest):
@@ -73,13 +93,11 @@ class Benchmarks(Environment):
         super().setUp()
         self.shell("\n".join(in_docs("pip install -r")))
         (FOLDER / "models").mkdir(exist_ok=True)
-        for name in "ic", "vww", "ad", "kws":
-            for folder in FOLDER, FOLDER / "models":
-                write_onnx(folder / f"{name}.onnx")
-                shutil.copy(QUANTIZED, folder / f"{name}.tflite")
+        for name in "ic", "ic_int8", "vww", "ad", "kws":
+            write_stand_ins(FOLDER / name)
+            write_stand_ins(FOLDER / "models" / name)
         for name in "resnet50", "vgg19":
             write_onnx(FOLDER / f"models/{name}.onnx")
-        np.savez(FOLDER / "ic.npz", image=read_tensors("samples")["image"][:32])
 
     def check(self, script):
         if script == "language_model":
@@ -89,7 +107,7 @@ class Benchmarks(Environment):
                 for pattern, replacement in REDUCTIONS.items():
                     command = re.sub(pattern, replacement, command)
                 done = self.shell(f"{command} || [ $? = 1 ]")
-                self.assertNotIn("Traceback", done.stderr)
+                self.assertNotRegex(done.stdout + done.stderr, "Traceback|exited with")
                 self.assertRegex(done.stdout, r"\d\.\d")
 
     def test_the_python_that_exports_a_model(self):
@@ -108,10 +126,17 @@ class Benchmarks(Environment):
 
 class Root(CommandTest):
     def test_meson_installs_for_the_whole_system(self):
-        """The test has a /usr/local and an /etc of its own."""
+        """The test has a /usr/local and an /etc of its own. The rest of /usr is read-only, and ldconfig is kept to its
+        cache, because it would delete the links to libraries that it cannot see from here."""
         (self.folder / "build").symlink_to(AMPC.parent)
-        script = f"""mkdir etc && cp -a /etc/ld.so.* etc
-            mount --bind etc /etc && mount -t tmpfs none /usr/local && mount -t tmpfs none /var/cache
+        script = f"""mkdir etc
+            cp -a /etc/ld.so.* /etc/alternatives etc
+            mount --bind /usr /usr
+            mount -o remount,bind,ro /usr
+            mount --bind etc /etc
+            mount -t tmpfs none /usr/local
+            mount -t tmpfs none /var/cache
+            ldconfig() {{ command ldconfig -X "$@"; }}
             sudo() {{ "$@"; }}
             {";".join(in_docs("^sudo"))}
             /usr/local/bin/ampc --version && ldconfig -p"""
