@@ -23,6 +23,7 @@ enum {
     LONG_SUM = 128,              /* channels */
     LAST_CACHE_BYTES = 32 << 20, /* about what one core can expect of the cache that it shares */
     SHORTEST_SECTION = 256,      /* steps */
+    AMPLE_ROWS = 256,
     MOST_SECTIONS = 16
 };
 
@@ -134,7 +135,13 @@ static int64_t block_budget(const Conditions *conditions, const Kernel *kernel) 
     bool small_weights = buffer_bytes(kernel_weights_load(kernel)->access.buffer) <= target->level2_bytes / 4;
     /* A dot product of bytes gets through a long sum's weights faster than that cache can deliver them again. */
     small_weights &= dtypes[kernel->window.dtype].is_float || kernel_channels(kernel) < LONG_SUM;
-    if (!small_weights) return target->level2_bytes / 2;
+    if (!small_weights) {
+        /* A few hundred rows repay fetching the weights. The results of more lie in more pages than the core can map.
+         */
+        bool is_float_product = dtypes[kernel->window.dtype].is_float && kernel_taps(kernel) == 1;
+        int64_t ample = AMPLE_ROWS * kernel_channels(kernel) * (int64_t)sizeof(float);
+        return minimum(target->level2_bytes / 2, is_float_product ? ample : INT64_MAX);
+    }
     /* A block's results should stay in the cache as well, for the next kernel of a chain. */
     int64_t growth = divide_up(type_elements(&kernel->result.space), type_elements(&kernel->window.source.space));
     return minimum(kernel_taps(kernel) == 1 ? target->level1_bytes / 2 : target->level2_bytes / 8,

@@ -27,7 +27,12 @@ typedef struct {
     double arithmetic, line;
 } TransformCost;
 
-static const TransformCost input_cost = {2.5, 4}, output_cost = {2, 3.5}, weight_cost = {0.75, 4.5};
+static const TransformCost input_cost = {2.5, 4}, output_cost = {2, 3.5}, weight_cost = {0.75, 4};
+
+/* A tile reads each of its inputs once, from the second-level cache, which costs so many cycles. Loading and storing
+ * its sums for a chunk takes as long as so many steps. */
+#define INPUT_CYCLES 0.08
+#define RESUMING_STEPS 2.5
 
 /* Of a line that has to come from beyond that cache while the products run. */
 #define FAR_LINE_CYCLES 3.0
@@ -94,7 +99,8 @@ static double winograd_cost(const Search *search, const WinogradForm *form, cons
     double cells = (double)form->cells, depth = (double)(kernel_channels(kernel) * form->summed_taps);
     double step = (double)whole * float_step_cost(target, schedule->rows, schedule->vectors) +
                   (tail ? float_step_cost(target, tail, schedule->vectors) : 0);
-    double cost = step * (double)panels * depth * (1 + 4.0 / (double)(schedule->chunk * form->summed_taps));
+    step += INPUT_CYCLES * cells;
+    double cost = step * (double)panels * depth * (1 + RESUMING_STEPS / (double)(schedule->chunk * form->summed_taps));
     cost += transform_cost(target, input_cost) * cells * depth / target->lanes * (double)schedule->parts;
     cost += transform_cost(target, output_cost) * cells * (double)vectors;
     cost += transform_cost(target, weight_cost) * (double)blocks * depth * (double)vectors;
