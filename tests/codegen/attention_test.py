@@ -177,7 +177,8 @@ class BundleTest(CommandTest):
                  "transpose(%z)": lambda t: t["z"].T}
         model = [*self.model(forms, inputs), "--precision=fp32"]
         for cpu in "znver4", "neoverse-n2":
-            self.assertEqual(self.ampc(*model, f"--imitate={cpu}", "--emit=plan").stdout.count("transposed"), len(forms))
+            plan = self.ampc(*model, f"--imitate={cpu}", "--emit=plan").stdout
+            self.assertEqual(plan.count("transposed"), len(forms))
             self.check(forms, [*model, f"--imitate={cpu}"], inputs, 0)
 
     def test_softmax_and_the_norms_take_a_few_lines_at_a_time(self):
