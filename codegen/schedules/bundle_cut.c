@@ -14,8 +14,7 @@ enum {
      * caches. AMX is so fast that it needs more, as it is set up again for each block. */
     MOST_LINES = 24,
     MOST_AMX_LINES = 64,
-    FEWEST_SMALL_LINES = 4,  /* where there is no second-level cache, or memory is short */
-    SMALL_BLOCK_BYTES = 1024 /* of scores, likewise */
+    SMALL_BLOCK_BYTES = 1024 /* of scores, where there is no second-level cache or memory is short */
 };
 
 typedef struct {
@@ -235,13 +234,17 @@ static ScheduledKernel cut_member(Cutter *cutter, const Candidate *member) {
     return scheduled;
 }
 
+/* Where there is no second-level cache, or memory is short. */
+static const int64_t fewest_lines[THRIFT_COUNT] = {
+    [THRIFT_NONE] = 6, [THRIFT_SMALL_BLOCKS] = 4, [THRIFT_CHAINS] = 4, [THRIFT_LEAST] = 1};
+
 static int64_t longest_block(const Cutter *cutter, const Kernel *first) {
     Multiplication multiplication = {0};
     if (cutter->bundle->is_attention) multiplication = choose_multiplication(cutter->scheduler->options, first);
     const Target *target = cutter->scheduler->target;
     int64_t bytes = line_bytes(&cutter->stretch), lines = target->level1_bytes / 4 / bytes;
     if (cutter->bundle->is_attention && saves_memory(cutter))
-        lines = clamp(SMALL_BLOCK_BYTES / bytes, cutter->thrift == THRIFT_LEAST ? 1 : FEWEST_SMALL_LINES, MOST_LINES);
+        lines = clamp(SMALL_BLOCK_BYTES / bytes, fewest_lines[cutter->thrift], MOST_LINES);
     else if (cutter->bundle->is_attention)
         lines = multiplies_on_amx(&multiplication)
                     ? clamp(target->level2_bytes / 8 / bytes, MOST_AMX_LINES / 2, MOST_AMX_LINES)
