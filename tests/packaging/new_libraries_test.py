@@ -17,7 +17,7 @@ class NewLibraries(CommandTest):
         self.execute("meson", "setup", "build", ROOT, f"-Dllvm_config={prefix}/bin/llvm-config", "-Dwerror=true",
                      "-Doptimization=1", "-Ddebug=false", **options)
         listed = self.execute("meson", "test", "-C", "build", "--list", "--no-suite=slow", **options).stdout
-        names = re.findall(r" ((?:codegen|properties)/\w+)$", listed, re.MULTILINE)
+        names = re.findall(r" ((?:codegen|amx|properties)/\w+)$", listed, re.MULTILINE)
         self.assertIn("codegen/offload_test", names)
         self.execute("meson", "test", "-C", "build", "--print-errorlogs", *names, **options)
         linked = self.execute("ldd", "build/ampc", "build/packaging/ampc-dnnl.so").stdout
