@@ -54,6 +54,10 @@ static double columns_cost(const InnerLoop *loop, int64_t rows, int64_t vectors)
     double widening = (loop->narrow_source ? 2.0 * (double)rows : 0) + weight_widening(loop, vectors) * (double)vectors;
     double products = products_cost(loop->target, instruction_of(&loop->multiplication), rows, vectors);
     double each = products + widening * (counts_instructions(loop->target) ? 1 : converts_integers(loop) ? 0.5 : 0.2);
+    /* With AVX-512, Intel's cores widen on the two ports that multiply, so each vector delays the products. */
+    if (loop->narrow_weights && loop->target->lanes == 16 && loop->target->pipes > 1 && !converts_integers(loop) &&
+        multiplies_plainly(&loop->multiplication) && dtypes[loop->kernel->window.dtype].is_float && rows > 1)
+        each += 0.5 * (double)vectors;
     return loop->multiplication.split ? 2 * each : each;
 }
 
@@ -114,8 +118,7 @@ int64_t result_registers(const Target *target, const Kernel *kernel) {
     int64_t registers = 2;
     for (const Term *term = kernel->result.terms; term <= expression_root(&kernel->result); term++) {
         registers += term->kind == TERM_NUMBER || (term->kind == TERM_LOAD && !term->access.strides[0]);
-        if (is_polynomial(term))
-            registers += FUNCTION_REGISTERS;
+        if (is_polynomial(term)) registers += FUNCTION_REGISTERS;
         if (term->kind == TERM_STORE && term->access.buffer->dtype == DTYPE_BFLOAT16 && !target->rounds_bfloat16)
             registers += ROUNDING_REGISTERS;
     }
