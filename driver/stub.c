@@ -182,10 +182,10 @@ static const char *only_if(bool condition) {
     return condition ? "" : NULL;
 }
 
-/* As an initializer; NULL for an object with a single target. */
+/* As an initializer; NULL unless --cpu was a list. */
 static const char *variant_names(Context *context, const Target *best) {
     Text text = {.context = context};
-    for (const Target *target = best; best->fallback && target; target = target->fallback)
+    for (const Target *target = best; best->variant_name && target; target = target->fallback)
         text_format(&text, "%s%s%s", target == best ? "{" : "", quoted(context, target->variant_name),
                     target->fallback ? ", " : "}");
     return text.data;
@@ -215,7 +215,7 @@ static const char *renamings(const Build *build, const Compiled *compiled, const
         {"run", true},
         {"run_parallel", codegen->threads > 0},
         {"reset", compiled->state_bytes > 0},
-        {"variant", codegen->target->fallback != NULL},
+        {"variant", codegen->target->variant_name != NULL},
         {"check_weights", codegen->interface_for_weights != NULL},
         {"start", codegen->step_work > 0},
         {"step", codegen->step_work > 0},

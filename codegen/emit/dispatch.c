@@ -11,7 +11,7 @@ void dispatch_enter_variant(Emitter *emitter, const Target *target) {
     int number = 0;
     for (const Target *better = best; better != target; better = better->fallback) number++;
     emitter->target = target;
-    emitter->variant = best->fallback ? arena_format(emitter->context, "variant%d", number) : NULL;
+    emitter->variant = best->variant_name ? arena_format(emitter->context, "variant%d", number) : NULL;
 }
 
 static void leave_variants(Emitter *emitter) {

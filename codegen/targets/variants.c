@@ -26,11 +26,16 @@ static int better_first(const void *a, const void *b) {
     return strcmp(first->variant_name, second->variant_name);
 }
 
+/* The triples may still differ in a vendor's name, which that of `native` has. */
+static bool share_a_platform(const Target *a, const Target *b) {
+    return a->system == b->system && strncmp(a->triple, b->triple, strcspn(a->triple, "-") + 1) == 0;
+}
+
 static bool may_join(Context *context, const Target *target, const Target *first) {
     if (target->bare_metal)
         return diagnose_error(context, NOWHERE, "a list of CPUs needs an operating system, and %s has none",
                               target->description);
-    if (strcmp(target->triple, first->triple) != 0)
+    if (!share_a_platform(target, first))
         return diagnose_error(context, NOWHERE, "one object cannot hold code for both %s and %s", first->description,
                               target->description);
     if (strcmp(target->baseline.features, first->baseline.features) == 0) return true;

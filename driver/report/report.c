@@ -252,7 +252,7 @@ static void add_settings(const Build *build, cJSON *root) {
 /* Only for a list of CPUs. A variant's weights are those that it adds to what the better ones have stored. */
 static void add_variants(const Build *build, cJSON *root) {
     const Target *target = build->codegen.target;
-    if (!target->fallback) return;
+    if (!target->variant_name) return;
     cJSON *rows = cJSON_AddArrayToObject(root, "variants");
     int64_t stored = 0;
     for (const Compiled *variant = build->compiled->variants; target; target = target->fallback, variant++) {

@@ -141,8 +141,18 @@ class VariantsTest(NetworkTest):
             objects.add((self.folder / "net.o").read_bytes() + (self.folder / "net.h").read_bytes())
         self.assertEqual(len(objects), 1)
         self.assertIn('NET_VARIANTS {"haswell", "x86-64"}', self.read("net.h"))
-        said = self.ampc(*self.small_model(), "--cpu", "znver3,haswell", "-o", "net.o").stderr
+
+    def test_a_list_that_leaves_one_variant_keeps_its_interface(self):
+        said = self.ampc(*self.small_model(), "--cpu=znver3,haswell", "--threads=2", "-o", "net.o").stderr
         self.assertIn("znver3 gets the code for haswell", said)
+        self.link("x86_64", CALLER)
+        for machine, wanted in ("max", "haswell"), ("qemu64", "none"):
+            self.assertEqual(self.run_on("x86_64", machine, np.load(self.folder / "x.npy").tobytes())[0], wanted)
+
+    @unittest.skipUnless(platform.machine() == "x86_64", "needs an x86-64")
+    def test_this_machine_may_be_in_the_list(self):
+        variants = self.report(self.small_model(), "--cpu=x86-64,native")["variants"]
+        self.assertEqual([variant["cpu"] for variant in variants], ["native", "x86-64"])
 
     def test_the_budgets_hold_for_the_whole_object(self):
         model = [*self.small_model(), "--cpu", "x86-64,haswell"]
