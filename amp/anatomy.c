@@ -30,15 +30,16 @@ static Builder lower_alone(Context *scratch, const Node *call) {
     return builder;
 }
 
+/* The form gains by the taps along axes that are neither strided nor dilated. */
 static bool suits_winograd(const Primitive *contraction) {
-    enum { TAPS = 3, FEWEST_CHANNELS = 16 };
+    enum { FEWEST_TAPS = 7, LONGEST_AXIS = 9, FEWEST_CHANNELS = 16 };
     const Type *weights = &contraction->operands[1]->type;
-    int axes = 0;
+    int64_t taps = 1;
     for (int i = 0; i < contraction->window->rank; i++) {
         const WindowAxis *axis = &contraction->window->axes[i];
-        axes += axis->taps == TAPS && axis->stride == 1 && axis->dilation == 1;
+        if (axis->taps <= LONGEST_AXIS && axis->stride == 1 && axis->dilation == 1) taps *= axis->taps;
     }
-    return axes == 2 && weights->shape[0] == 1 && weights->shape[weights->rank - 1] >= FEWEST_CHANNELS;
+    return taps >= FEWEST_TAPS && weights->shape[0] == 1 && weights->shape[weights->rank - 1] >= FEWEST_CHANNELS;
 }
 
 static Part describe_call(Context *scratch, const Node *call) {

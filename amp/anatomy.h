@@ -23,7 +23,7 @@ typedef struct {
     double turns;        /* how often that is, in one run of the model */
     int64_t weights;     /* elements of its constant operands, for a product or a lookup */
     bool sums_channels;  /* false for a depthwise product, which has no use for a dot instruction */
-    bool suits_winograd; /* a 3x3 convolution of many channels, which a host does in a quarter of the products */
+    bool suits_winograd; /* a convolution of many channels that a host does in under a third of the products */
 
     /* Moving data does not change it, so the values that views and copies join are one tensor with one format.
      * `tensor` is the index of the first of them, and `stored` says whether any of them reaches memory. */

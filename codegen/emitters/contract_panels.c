@@ -110,7 +110,6 @@ static void enter_section(Block *block, Panel *panel, Value first_column) {
         v_advance(emitter, waiting, DTYPE_FLOAT32, v_index_affine(emitter, first_column, block->full_pixels, 0));
 }
 
-/* Runs every tile of the block over those columns. */
 /* So many columns, which start `slice` columns into their panel unless that is NULL. */
 static Panel locate_slice(const Block *block, Value first_column, int64_t stored_columns, Value slice,
                           int64_t columns) {

@@ -266,8 +266,10 @@ Schedule schedule_in_blocks(const Kernel *kernel, const ContractSchedule *contra
 }
 
 static double find_schedule(const Conditions *conditions, const Kernel *kernel, Schedule *schedule) {
+    /* Float16 sums can read plain panels, and plain multiply-adds could only imitate them. */
+    bool is_given = conditions->panels && !sums_halves(conditions->target, kernel);
     Multiplication multiplication =
-        conditions->panels ? conditions->panels->multiplication : choose_multiplication(conditions->options, kernel);
+        is_given ? conditions->panels->multiplication : choose_multiplication(conditions->options, kernel);
     if (multiplies_on_amx(&multiplication)) return tile_on_amx(conditions, kernel, &multiplication, schedule);
     Search search = search_schedules(conditions, kernel, multiplication);
     if (!search.best.rows) return INFINITY;

@@ -52,6 +52,18 @@ class Float16SumsTest(BoardCase):
         self.assertLess(error_of(imitated, helium), error_of(in_float32, helium) / 4)
         self.assertLess(error_of(helium, in_float32), 0.01)
 
+    def test_one_of_two_layers_that_share_their_weights_sums_in_float16(self):
+        net = Network((7, 44))
+        weights = net.weight(44, 44)
+        net.call(f"nn.dense({net.call(f'nn.dense(%x, {weights})')}, {weights})")
+        policy = {"version": 2, "precision": "fp16", "nodes": {"%0": RULE}}
+        model = [*self.save(net), "--policy", self.write("policy.json", json.dumps(policy))]
+        helium = self.run_on("m55", model)
+        self.assertEqual(self.read("net.json").count("vfma.f16"), 1)
+        self.assertLess(json.loads(self.read("net.json"))["weight_bytes"], 1.1 * 44 * 44 * 2)
+        imitated, in_float32 = self.run_model(model, "--imitate=cortex-m55"), self.run_model(model, "--reproducible")
+        self.assertLess(error_of(imitated, helium), error_of(in_float32, helium) / 4)
+
     def test_the_imitation_is_numpys_float16(self):
         net = Network((1, 300))
         net.call(f"nn.dense(%x, {net.weight(9, 300)})")
@@ -82,6 +94,13 @@ class Float16SumsTest(BoardCase):
         self.assertIn("vfma.f16", self.read("net.json"))
         self.assertLess(error_of(found, self.run_model(model, "--precision=fp32")), 0.002)
         self.assertNotIn("float16 sums", json.dumps(self.report(model, "--cpu=cortex-m55", "--input=samples.npy")))
+
+    def test_a_convolution_keeps_winograds_form(self):
+        net = Network((1, 32, 16, 16))
+        wide = net.call(f"nn.conv2d(%x, {net.weight(32, 32, 5, 5)}, padding=[2, 2])")
+        net.call(f"nn.conv2d({wide}, {net.weight(32, 32, 5, 5)}, strides=[2, 2])")
+        chosen = self.tune(net, net.sample(), "--cpu=cortex-a76", "--precision=fp16", "--max-error=0.05")
+        self.assertEqual(chosen, ["%1"])
 
     def test_a_sum_that_comes_near_overflow_on_its_way_stays_float32(self):
         """The first half of each sum reaches 1024 times the scale, and the second cancels nearly all of that."""
