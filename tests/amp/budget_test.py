@@ -25,7 +25,7 @@ class BudgetTest(StackTest):
 
     def linked_error(self, compiler, *emulator):
         self.write("main.c", MAIN)
-        self.execute(compiler, "-static", "main.c", "net.o", "-o", "main")
+        self.execute(compiler, *(["-static"] if emulator else []), "main.c", "net.o", "-o", "main")
         printed = self.execute(*emulator, "./main", input=self.samples.tobytes(), text=False).stdout
         return relative_error(np.frombuffer(printed, np.float32).reshape(-1, WIDTH), self.outputs("--precision=fp32"))
 

@@ -95,7 +95,8 @@ class IntegersTest(LayersTest):
         loud, deaf = np.eye(WIDTH), np.eye(WIDTH)
         loud[0, 0], deaf[0, 0] = 1000, 0
         self.write_all([*PLAIN, "nn.relu(%3)", "nn.dense(%4, %c)"], a=loud, b=deaf)
-        self.assertEqual([each[0] for each in self.products("--precision=int8", SAMPLES)], ["int8", "fp32", "int8"])
+        formats = [each[0] for each in self.products("--precision=int8", SAMPLES)]
+        self.assertIn(formats, [["int8", "fp32", "int8"], ["int8", "bf16", "int8"]])  # if the host multiplies that
         self.assertLess(json.loads(self.read("net.json"))["error"], 0.02)
 
     def test_narrow_io_is_int8(self):
