@@ -56,6 +56,10 @@ const int64_t *live_tensor_bytes(Context *context, const ScheduledProgram *sched
     return planner_create(context, scheduled).tensors;
 }
 
+const int64_t *entering_bytes(Context *context, const ScheduledProgram *scheduled) {
+    return planner_create(context, scheduled).entering;
+}
+
 static int64_t bytes_alone(const Planner *planner, int position) {
     return planner->tensors[position] + planner->program->kernels[position].scratch_used;
 }

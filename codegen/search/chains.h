@@ -13,4 +13,7 @@ const Plan *smallest_plan(Context *context, const ScheduledProgram *scheduled);
 /* For each kernel, the bytes of the workspace that tensors take while it runs whole. */
 const int64_t *live_tensor_bytes(Context *context, const ScheduledProgram *scheduled);
 
+/* For each kernel, the bytes of the workspace that earlier ones hold when it starts. */
+const int64_t *entering_bytes(Context *context, const ScheduledProgram *scheduled);
+
 #endif

@@ -56,7 +56,5 @@ static const Plan *plan_with_joins(Context *context, const KernelProgram *kernel
 }
 
 const Plan *default_plan(Context *context, const KernelProgram *kernels, const CodegenOptions *options) {
-    const Plan *plan = plan_with_joins(context, kernels, options);
-    const Chain *chains = chains_for_cache(context, plan->scheduled);
-    return chains ? place_program(context, plan->scheduled, chains) : plan;
+    return plan_for_cache(context, plan_with_joins(context, kernels, options));
 }

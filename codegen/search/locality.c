@@ -2,16 +2,20 @@
  * A depthwise convolution, or a pointwise one of few channels, computes faster than the memory beyond that cache can
  * follow. In a chain (plan/chain.h), each band of rows is used while it is still near. The list of kernels is cut into
  * chains and single kernels by dynamic programming, for the fewest cycles lost to far memory, to slides and to calls.
+ * A chain holds its first input and its last result at once, and overwrites neither, so it may need more memory than
+ * its kernels do one by one. Only those are considered that leave the workspace nearly as small as it was.
  */
 #include "codegen/search/locality.h"
 
 #include <math.h>
 
 #include "codegen/plan/chain.h"
+#include "codegen/search/chains.h"
 #include "support/integer.h"
 
 enum {
     LONGEST_CHAIN = 6,
+    MOST_GROWTH_PERCENT = 10, /* of the workspace */
     FAR_BYTES_A_CYCLE = 8,
     SLID_BYTES_A_CYCLE = 8,
     CALL_CYCLES = 500,        /* with the time in which the core learns the kernel's loops again */
@@ -78,13 +82,15 @@ static double call_cycles(const Traffic *traffic) {
     return traffic->workers > 1 ? SHARED_CALL_CYCLES : CALL_CYCLES;
 }
 
-/* Gives the chain the coarsest bands that stay in the cache. Its cost is infinite if there are none. */
-static double cut_into_bands(const ScheduledProgram *program, Chain *chain) {
+/* Gives the chain the coarsest bands that stay in the cache, and add no more than `room` bytes to the workspace. Its
+ * cost is infinite if there are none. */
+static double cut_into_bands(const ScheduledProgram *program, Chain *chain, int64_t room) {
     Traffic traffic = traffic_of(program, *chain);
     for (int level = 0; level < COUNT(band_counts) && fullness(program->target, &traffic, 0) < 1; level++) {
         chain->bands = band_counts[level];
         ChainCost cost = chain_measure(program, *chain);
         double near = (double)cost.working_bytes;
+        if (cost.bytes > room) continue;
         if (fullness(program->target, &traffic, near + traffic.tensors / (double)chain->bands) > 1) continue;
         return far_cycles(program->target, &traffic, near) + (double)cost.slid_bytes / SLID_BYTES_A_CYCLE +
                (double)cost.steps * call_cycles(&traffic);
@@ -98,8 +104,9 @@ static bool may_join(const ScheduledKernel *kernel, const ScheduledKernel *first
            kernel->schedule.units > kernel->schedule.slab_units;
 }
 
-const Chain *chains_for_cache(Context *context, const ScheduledProgram *program) {
-    if (!program->target->level2_bytes) return NULL;
+/* The chains during which no more than `budget` bytes are in use; NULL if none pays. */
+static const Chain *best_chains(Context *context, const ScheduledProgram *program, int64_t budget) {
+    const int64_t *entering = entering_bytes(context, program);
     int count = program->kernel_count;
     /* For each position, the fewest cycles that the kernels before it lose, and the last piece of that best way. */
     double *least = NEW_ARRAY(context, double, count + 1), *far = NEW_ARRAY(context, double, count);
@@ -115,7 +122,7 @@ const Chain *chains_for_cache(Context *context, const ScheduledProgram *program)
             at_stake += far[first];
             if (first == last || at_stake < call_cycles(&traffic)) continue;
             Chain chain = {first, last, .is_on_demand = true};
-            double cycles = least[first] + cut_into_bands(program, &chain);
+            double cycles = least[first] + cut_into_bands(program, &chain, budget - entering[first]);
             if (cycles >= least[last + 1]) continue;
             least[last + 1] = cycles;
             endings[last + 1] = chain;
@@ -127,4 +134,19 @@ const Chain *chains_for_cache(Context *context, const ScheduledProgram *program)
         chains[endings[end].first] = endings[end];
     }
     return chains;
+}
+
+/* The gaps between buffers may take a plan over its limit. The search is then repeated with less to spend. */
+const Plan *plan_for_cache(Context *context, const Plan *whole) {
+    enum { ATTEMPTS = 4 };
+    const ScheduledProgram *program = whole->scheduled;
+    if (!program->target->level2_bytes) return whole;
+    int64_t growth = whole->workspace_bytes / 100 * MOST_GROWTH_PERCENT, limit = whole->workspace_bytes + growth;
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        const Chain *chains = best_chains(context, program, limit - attempt * growth);
+        if (!chains) break;
+        const Plan *plan = place_program(context, program, chains);
+        if (plan->workspace_bytes <= limit) return plan;
+    }
+    return whole;
 }

@@ -4,7 +4,7 @@
 
 #include "codegen/plan/plan.h"
 
-/* The chains for place_program; NULL if none pays. */
-const Chain *chains_for_cache(Context *context, const ScheduledProgram *program);
+/* `whole` has no chains, and is itself the result if none pays. */
+const Plan *plan_for_cache(Context *context, const Plan *whole);
 
 #endif
