@@ -17,12 +17,20 @@ typedef struct {
     const Value *pointers;       /* by the `port` of a buffer; that of scratch is this worker's own */
     Value begin, end;            /* the units to run */
     Value lengths[MOST_LENGTHS]; /* of this call, if the kernel has run-time extents */
+    int fixed_axes;              /* see emit_by_rows */
+    Value position[MAX_RANK];
 } Frame;
 
 /* How many points of an axis this call needs; a constant unless it has a run-time extent. */
 Value frame_size(const Frame *frame, const Type *space, int axis);
 Value extent_value(Emitter *emitter, const Extent *extent, const Value *lengths);
 void load_lengths(Emitter *emitter, Value pointer, Value lengths[MOST_LENGTHS]);
+
+/* For a map, a reduction or a running sum. If their rows have several units, `emit_rows` is given one unit at a time,
+ * which has a single position on each of the first `fixed_axes`. The other two give its range on any later axis. */
+void emit_by_rows(const Frame *frame, void (*emit_rows)(const Frame *frame));
+Value frame_first(const Frame *frame, int axis);
+Value frame_end(const Frame *frame, int axis);
 
 void emit_map(const Frame *frame); /* or a scatter */
 void emit_port_copy(const Frame *frame);

@@ -31,6 +31,33 @@ void split_index(Emitter *emitter, Value index, const int64_t *extents, int rank
     if (rank > 0) coordinates[0] = extents[0] > 1 ? index : v_index(emitter, 0);
 }
 
+void emit_by_rows(const Frame *frame, void (*emit_rows)(const Frame *frame)) {
+    if (frame->schedule->slab_units == 1) {
+        emit_rows(frame);
+        return;
+    }
+    const int64_t *shape = frame->kernel->result.space.shape;
+    Frame one = *frame;
+    one.fixed_axes = 1;
+    while (product(shape + 1, one.fixed_axes - 1) < frame->schedule->slab_units) one.fixed_axes++;
+    EMIT_RANGE (frame->emitter, unit, frame->begin, frame->end, 1) {
+        split_index(frame->emitter, unit.index, shape, one.fixed_axes, one.position);
+        one.begin = one.position[0];
+        one.end = v_index_affine(frame->emitter, one.begin, 1, 1);
+        emit_rows(&one);
+    }
+}
+
+Value frame_first(const Frame *frame, int axis) {
+    return axis < frame->fixed_axes ? frame->position[axis] : v_index(frame->emitter, 0);
+}
+
+Value frame_end(const Frame *frame, int axis) {
+    Value size = frame_size(frame, &frame->kernel->result.space, axis);
+    if (axis >= frame->fixed_axes) return size;
+    return v_index_minimum(frame->emitter, size, v_index_affine(frame->emitter, frame->position[axis], 1, 1));
+}
+
 Value share_start(Emitter *emitter, Value part, Value total, int64_t parts) {
     return v_index_divide(emitter, v_index_multiply(emitter, part, total), parts);
 }

@@ -22,7 +22,7 @@ static void emit_nest(const Frame *frame, Cursor cursor, int axis) {
     } else if (axis == space->rank - 1 && takes_vectors(frame->kernel, axis)) {
         cursor_run_axis(frame, cursor, axis);
     } else {
-        EMIT_RANGE (frame->emitter, loop, v_index(frame->emitter, 0), frame_size(frame, space, axis), 1)
+        EMIT_RANGE (frame->emitter, loop, frame_first(frame, axis), frame_end(frame, axis), 1)
             emit_nest(frame, cursor_move(cursor, axis, loop.index), axis + 1);
     }
 }
@@ -43,16 +43,8 @@ static void emit_line(const Frame *frame, Cursor cursor) {
         cursor_run(cursor_move(cursor, 0, whole), 0, extent % lanes);
 }
 
-void emit_map(const Frame *frame) {
+static void map_rows(const Frame *frame) {
     const Kernel *kernel = frame->kernel;
-    if (kernel_port_with_lengths(kernel)) {
-        emit_port_copy(frame);
-        return;
-    }
-    if (frame->schedule->map.vectors) {
-        emit_transpose(frame);
-        return;
-    }
     Cursor cursor = cursor_start(frame, &kernel->result);
     if (kernel->kind == KERNEL_SCATTER) {
         emit_nest(frame, cursor, 0);
@@ -62,4 +54,13 @@ void emit_map(const Frame *frame) {
         EMIT_RANGE (frame->emitter, row, frame->begin, frame->end, 1)
             emit_nest(frame, cursor_move(cursor, 0, row.index), 1);
     }
+}
+
+void emit_map(const Frame *frame) {
+    if (kernel_port_with_lengths(frame->kernel))
+        emit_port_copy(frame);
+    else if (frame->schedule->map.vectors)
+        emit_transpose(frame);
+    else
+        emit_by_rows(frame, map_rows);
 }

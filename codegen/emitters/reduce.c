@@ -205,19 +205,23 @@ static void walk_kept(const Frame *frame, Cursor source, Cursor result, int axis
         return;
     }
     bool by_units = axis == 0 && !frame->schedule->reduce.carried;
-    Value begin = by_units ? frame->begin : v_index(emitter, 0);
-    Value end = by_units ? frame->end : frame_size(frame, &kernel->result.space, axis);
+    Value begin = by_units ? frame->begin : frame_first(frame, axis);
+    Value end = by_units ? frame->end : frame_end(frame, axis);
     EMIT_RANGE (emitter, loop, begin, end, 1) {
         Cursor moved = cursor_move(source, axis, loop.index);
         walk_kept(frame, moved, cursor_move(result, axis, loop.index), axis + 1, body);
     }
 }
 
-void emit_reduce(const Frame *frame) {
+static void reduce_rows(const Frame *frame) {
     const Kernel *kernel = frame->kernel;
     Cursor source = cursor_start(frame, &kernel->reduction.source), result = cursor_start(frame, &kernel->result);
     bool along = kernel_reduces(kernel, kernel->reduction.source.space.rank - 1);
     walk_kept(frame, source, result, 0, along ? reduce_along_lanes : reduce_across_lanes);
+}
+
+void emit_reduce(const Frame *frame) {
+    emit_by_rows(frame, reduce_rows);
 }
 
 /* The running axis is the first, and the last is another. */
@@ -235,7 +239,11 @@ static void scan_lanes(const Frame *frame, Cursor source, Cursor result) {
     }
 }
 
-void emit_scan(const Frame *frame) {
+static void scan_rows(const Frame *frame) {
     Cursor source = cursor_start(frame, &frame->kernel->reduction.source);
     walk_kept(frame, source, cursor_start(frame, &frame->kernel->result), 1, scan_lanes);
+}
+
+void emit_scan(const Frame *frame) {
+    emit_by_rows(frame, scan_rows);
 }

@@ -130,7 +130,7 @@ const ScheduledKernel *scheduled_slide(Context *context, const BufferUse *use, i
     const Term *store = term_store(context, &access, term_load(context, &access));
     ScheduledKernel *slide = NEW(context, ScheduledKernel);
     slide->kernel = (Kernel){KERNEL_MAP, use->buffer->node, expression_create(context, store, &space)};
-    slide->schedule = (Schedule){METHOD_MAP, .workers = 1, .units = units};
+    slide->schedule = (Schedule){METHOD_MAP, .workers = 1, .units = units, .slab_units = 1, .slab_rows = 1};
     Argument *arguments;
     slide->argument_count = find_arguments(context, slide, &arguments);
     slide->arguments = arguments;

@@ -155,12 +155,26 @@ Conditions conditions_of(const Scheduler *scheduler, const ScheduledKernel *sche
         scheduler->weight_bytes, .block_rows = scheduled->takes_block ? scheduled->bundle->block_rows : 0};
 }
 
+/* Until a unit fits a step, it keeps to one position on more and more axes. The last is left to the vectors. */
+static void divide_rows(const Scheduler *scheduler, const Kernel *kernel, Schedule *schedule) {
+    if (!kernel_walks_rows(kernel) || schedule_carries(schedule)) return;
+    const Type *space = &kernel->result.space;
+    for (int axis = 1; axis < space->rank - 1; axis++) {
+        if (!overruns_step(scheduler->options, unit_work(scheduler->target, kernel, schedule))) return;
+        schedule->units *= space->shape[axis];
+        schedule->slab_units *= space->shape[axis];
+    }
+}
+
 Schedule choose_schedule(const Scheduler *scheduler, const ScheduledKernel *scheduled) {
     Conditions conditions = conditions_of(scheduler, scheduled);
     Schedule schedule = rules[scheduled->kernel.kind](&conditions, &scheduled->kernel);
     conditions.is_cut_finely =
         overruns_step(scheduler->options, unit_work(scheduler->target, &scheduled->kernel, &schedule));
-    if (conditions.is_cut_finely) schedule = rules[scheduled->kernel.kind](&conditions, &scheduled->kernel);
+    if (conditions.is_cut_finely) {
+        schedule = rules[scheduled->kernel.kind](&conditions, &scheduled->kernel);
+        divide_rows(scheduler, &scheduled->kernel, &schedule);
+    }
     schedule.workers = schedule.units == 1 || schedule_carries(&schedule) ? 1 : conditions.workers;
     if (conditions.panels) schedule.common = conditions.panels->common;
     schedule.scratch_bytes = round_up(schedule.scratch_bytes, scheduler->target->alignment);

@@ -16,7 +16,7 @@ static void (*const passes[])(Scheduler *) = {
     merge_groups,         /* fills AMX's registers with several small groups */
     cheapen_rescalings,   /* fixed-point scales take the target's own form */
     lift_numbers,         /* for a weights file, numbers that training may change become weights */
-    split_axes,           /* cuts up the rows that are too long for a step */
+    split_axes,           /* cuts up the lines that are too long for a step */
     open_bundles,         /* cuts attention, softmax and layer norm down to one head */
     avoid_short_axes,     /* puts the vectors of maps and reductions along an axis that fills them */
     choose_shared_panels, /* one packed format for weights that several kernels read */

@@ -34,10 +34,16 @@ static double points(const Expression *expression) {
     return count;
 }
 
-/* Of a kernel whose units are rows of its first axis. */
+bool kernel_walks_rows(const Kernel *kernel) {
+    if (kernel->kind == KERNEL_MAP) return !kernel_port_with_lengths(kernel);
+    return kernel->kind == KERNEL_REDUCE || kernel->kind == KERNEL_SCAN;
+}
+
+/* Of a kernel whose units are rows of its first axis, or equal parts of those. */
 static double points_in_unit(const Expression *expression, const Schedule *schedule) {
     int64_t rows = expression->space.shape[0];
-    return points(expression) / (double)rows * (double)clamp(schedule->slab_rows, 1, rows);
+    return points(expression) / (double)rows * (double)clamp(schedule->slab_rows, 1, rows) /
+           (double)schedule->slab_units;
 }
 
 static double map_work(const Target *target, const Kernel *kernel, const Schedule *schedule) {

@@ -8,6 +8,9 @@
 
 enum { DISPATCH_WORK = 128 }; /* is charged for each call of a kernel, and each test of a loop or a branch */
 
+/* Whether it is a map, a reduction or a running sum whose rows can be divided into smaller units. */
+bool kernel_walks_rows(const Kernel *kernel);
+
 /* No unit of the kernel takes more than this, at any lengths. */
 double unit_work(const Target *target, const Kernel *kernel, const Schedule *schedule);
 

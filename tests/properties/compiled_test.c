@@ -131,16 +131,17 @@ static Compiled *compile_within(const Trial *trial, CodegenOptions options) {
 static Compiled *compile_for_steps(const Trial *trial, CodegenOptions options) {
     static const char phrase[] = "the least work for a step is ";
     const Bank banks[] = {{"first", 256}, {"second", 4096}, {"last", INT32_MAX}};
+    Compiled *compiled = generate_code(trial->context, trial->graph, &options);
+    if (!compiled) {
+        const char *refusal = strstr(test_diagnostics(trial->context), phrase);
+        if (!refusal) fail_trial(trial, "it does not compile for steps");
+        options.step_work = strtoll(refusal + strlen(phrase), NULL, 10);
+        compiled = generate_code(trial->context, trial->graph, &options);
+        if (!compiled) fail_trial(trial, "it refuses the work for a step that it asked for");
+    }
     options.banks = banks;
     options.bank_count = COUNT(banks);
-    if (!generate_code(trial->context, trial->graph, &options)) {
-        const char *refusal = strstr(test_diagnostics(trial->context), phrase);
-        if (!refusal) fail_trial(trial, "it does not compile for steps and banks");
-        options.step_work = strtoll(refusal + strlen(phrase), NULL, 10);
-    }
-    options.bank_count = 0;
-    Compiled *compiled = generate_code(trial->context, trial->graph, &options);
-    if (!compiled) fail_trial(trial, "it refuses the work for a step that it asked for");
+    if (!generate_code(trial->context, trial->graph, &options)) fail_trial(trial, "it does not compile for banks");
     return compiled;
 }
 
