@@ -12,6 +12,7 @@
 #include "driver/made_up.h"
 #include "driver/runner.h"
 #include "ir/quantization.h"
+#include "ir/region.h"
 #include "support/text.h"
 
 enum {
@@ -185,18 +186,30 @@ static const Tensor *shifted(Context *context, const Spread *spread, double dist
     return end;
 }
 
-static void settle_ranges(const Trial *trial, const Spread *spreads) {
+/* The object does not test an element whose range starts at a NaN. */
+static bool has_a_range(const Tensor *least) {
+    for (int64_t i = 0, count = type_elements(&least->type); i < count; i++)
+        if (!isnan(tensor_real(least, i))) return true;
+    return false;
+}
+
+static bool settle_ranges(Context *context, const Trial *trial, const Spread *spreads) {
     const Build *build = trial->build;
+    bool tests_any = false;
     for (int i = 0; i < build->graph->output_count; i++) {
         double tolerance = tolerance_of(build, i, &spreads[i]);
         trial->test->least[i] = shifted(build->context, &spreads[i], -tolerance);
         trial->test->most[i] = shifted(build->context, &spreads[i], tolerance);
-        if (spreads[i].noise > 0 && tolerance >= spreads[i].greatest)
-            diagnose_warning(
-                build->context, NOWHERE,
-                "the self-test says little about '%s': on this sample, rounding alone changes it by much of its size",
-                printable(build->context, output_name(build->context, build->graph, i)));
+        bool is_tested = has_a_range(trial->test->least[i]);
+        tests_any |= is_tested;
+        if (!is_tested || (spreads[i].noise > 0 && tolerance >= spreads[i].greatest))
+            diagnose_warning(context, NOWHERE, "the self-test says little about '%s': on this sample, %s",
+                             printable(context, output_name(context, build->graph, i)),
+                             is_tested ? "rounding alone changes it by much of its size" : "it holds no numbers");
     }
+    return tests_any ||
+           diagnose_error(context, NOWHERE,
+                          "--self-test needs a first sample that gives some numbers; give one with --input");
 }
 
 static bool measure(Context *context, Trial *trial, const Samples *samples) {
@@ -223,9 +236,18 @@ static bool measure(Context *context, Trial *trial, const Samples *samples) {
         for (int i = 0; i < trial->nudged_count; i++) nudge(&trial->nudged[i], &random, run % 2);
         note_run(trial, spreads);
     }
-    if (!note_other_sums(context, trial, samples, spreads)) return false;
-    settle_ranges(trial, spreads);
-    return true;
+    return note_other_sums(context, trial, samples, spreads) && settle_ranges(context, trial, spreads);
+}
+
+/* NULL after a diagnostic. */
+static const Samples *make_up_sample(Context *context, const Graph *graph) {
+    for (int i = 0; i < graph->node_count; i++) {
+        if (node_marker(graph->nodes[i]) != MARKER_LOOP || loop_turns(graph->nodes[i])) continue;
+        diagnose_error(context, graph->nodes[i]->origin.span,
+                       "this loop might never end on a made-up sample, so --self-test needs one from --input");
+        return NULL;
+    }
+    return samples_make_up(context, graph, 1);
 }
 
 const SelfTest *expect_outputs(const Build *build) {
@@ -237,7 +259,7 @@ const SelfTest *expect_outputs(const Build *build) {
                        NEW_ARRAY(context, const Tensor *, graph->output_count)};
     const Strings *inputs = &build->options->inputs;
     const Samples *samples =
-        inputs->count ? samples_load(context, inputs, build->folded) : samples_make_up(scratch, build->folded, 1);
+        inputs->count ? samples_load(context, inputs, build->folded) : make_up_sample(scratch, build->folded);
     bool measured = samples && measure(scratch, &(Trial){build, .test = test}, samples);
     diagnostics_adopt(context, scratch);
     context_destroy(scratch);

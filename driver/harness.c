@@ -81,9 +81,14 @@ static const Tensor *const *run(void *state, void *program, int64_t sample) {
     return runner_call(runner) == RUN_OK ? runner->outputs : NULL;
 }
 
+static bool has_budgets(const Build *build) {
+    return build->codegen.max_ram || build->codegen.max_flash || build->options->banks.count;
+}
+
 static bool fits(Context *context, void *state, const Graph *graph) {
     const Harness *harness = state;
     Build build = variant(context, harness, graph, &harness->build->codegen);
+    build.codegen.generic_entry &= !build.options->banks.count; /* only an application's object has banks */
     return build_until(&build, STAGE_CODE);
 }
 
@@ -146,7 +151,7 @@ bool harness_start(const Build *build, Purpose purpose, Evaluator *evaluator) {
                              .load_adjustable = load_adjustable,
                              .load_shipped = load_shipped,
                              .run = run,
-                             .fits = build->codegen.max_ram || build->codegen.max_flash ? fits : NULL,
+                             .fits = has_budgets(build) ? fits : NULL,
                              .progress = progress};
     return choose_codegen(build, purpose, harness);
 }

@@ -131,18 +131,19 @@ static bool parse_bank(Context *context, const Option *option, const char *value
     Bank bank = {parameter + strlen(BANK_PARAMETER)};
     if (!parse_size(context, option, value + length + 1, &bank.bytes)) return false;
     Banks *banks = field;
-    int place = 0;
-    while (place < banks->count && strcmp(banks->items[place].name, bank.name) != 0) place++;
-    if (place == MOST_BANKS)
+    for (int i = 0; i < banks->count; i++)
+        if (strcmp(banks->items[i].name, bank.name) == 0)
+            return diagnose_error(context, NOWHERE, "two banks of RAM are called '%s'", bank.name);
+    if (banks->count == MOST_BANKS)
         return diagnose_error(context, NOWHERE, "there may be at most %d banks of RAM", MOST_BANKS);
-    if (place == banks->count) APPEND(context, banks->items, banks->count, bank);
-    banks->items[place] = bank;
+    APPEND(context, banks->items, banks->count, bank);
     return true;
 }
 
 static bool parse_section(Context *context, const Option *option, const char *value, void *field) {
-    bool is_plain = !isdigit((unsigned char)*value) && strlen(value) <= LONGEST_SECTION;
-    for (const char *at = value; *at; at++) is_plain &= isalnum((unsigned char)*at) || strchr("._$,", *at);
+    static const char marks[] = "._$,";
+    bool is_plain = !isdigit((unsigned char)*value) && value[strspn(value, marks)] && strlen(value) <= LONGEST_SECTION;
+    for (const char *at = value; *at; at++) is_plain &= isalnum((unsigned char)*at) || strchr(marks, *at);
     if (!is_plain) return refuse(context, option, value, "the name of a section, such as .qspi");
     return parse_string(context, option, value, field);
 }

@@ -51,10 +51,11 @@ static const char *section_name(Context *context, SectionRole role, const char *
 
 /* The weights' section grows by itself, so it cannot be one that LLVM fills too, or gives another meaning. */
 static const char *users_section(Context *context, const char *name) {
-    static const char *const taken[] = {".ARM.",   ".bss",    ".comment",    ".debug",      ".eh_frame",
-                                        ".fini",   ".group",  ".init",       ".note",       ".preinit_array",
-                                        ".rel",    ".riscv.", ".rodata.cst", ".rodata.str", ".sbss",
-                                        ".strtab", ".symtab", ".tbss",       ".tdata"};
+    static const char *const taken[] = {
+        ".apple_",       ".ARM.",   ".bss",    ".comment",    ".ctors",      ".debug", ".dtors",
+        ".eh_frame",     ".fini",   ".group",  ".init",       ".llvm",       ".note",  ".preinit_array",
+        ".pseudo_probe", ".rel",    ".riscv.", ".rodata.cst", ".rodata.str", ".sbss",  ".sdata",
+        ".stack_sizes",  ".strtab", ".symtab", ".tbss",       ".tdata"};
     bool is_free = !strchr(name, ',') && strcmp(name, ".text") != 0 && strcmp(name, ".rodata") != 0;
     if (is_free) return section_unless_taken(context, name, taken, COUNT(taken));
     refuse_section(context, name);

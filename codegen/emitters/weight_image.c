@@ -12,7 +12,7 @@
 #include "codegen/plan/plan.h"
 #include "support/integer.h"
 
-/* The places in the header, which docs/firmware.md describes. The checksum is of all that follows it. */
+/* The places in the header, which docs/weights-files.md describes. The checksum is of all that follows it. */
 enum { CODE_ID_AT = 8, SIGNATURE_BYTES = 16, CHECKSUM_AT = 16, CHECKED_FROM = 20, SIZE_AT = 24, HEADER_SIZE = 64 };
 
 static void write_signature(const WeightImage *image, uint8_t *destination) {

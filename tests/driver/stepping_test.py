@@ -6,7 +6,7 @@ import numpy as np
 from codegen.network import Network
 from codegen.platforms import PLATFORMS
 from command import STRICT
-from models import DIGITS, DOUBLE
+from models import DIGITS, DOUBLE, SAMPLES
 from rig import RigTest
 
 RANDOM = np.random.default_rng(0)
@@ -165,6 +165,8 @@ class SteppingTest(RigTest):
             self.assertEqual(len(hashes), 2)
 
     def test_all_of_it_together_in_other_formats_of_object(self):
+        self.assert_refused([*self.control(), "--self-test", "-o", "net.o"], "never end on a made-up sample")
+        np.savez(self.folder / "sample.npz", rows=normal(3, 4, 24), at=np.int32(1), more=normal(4, 24))
         flags = [
             *self.control(),
             "--ram=a=256",
@@ -172,6 +174,7 @@ class SteppingTest(RigTest):
             "--step-work=2500",
             "--hooks",
             "--self-test",
+            "--input=sample.npz",
             "--weights-out=file.bin",
         ]
         self.build(*flags, *PLATFORMS["wasm"].options.split())
@@ -190,7 +193,9 @@ class SteppingTest(RigTest):
         self.write(
             "planes.ir",
             """def @main(%x: Tensor[(3, 2310), float32], %scale: Tensor[(3, 1), float32]) {
-                 (exp(%x * %scale), max(%x, axis=[0]), sum(reshape(%x, newshape=[2, 5, 693]), axis=[1])) }""",
+                 let %cube = reshape(%x, newshape=[21, 22, 15]);
+                 (exp(%x * %scale), max(%x, axis=[0]), sum(reshape(%x, newshape=[2, 5, 693]), axis=[1]),
+                  tanh(transpose(%cube)), sum(exp(%cube), axis=[1]), cumsum(%x, axis=0), cumsum(%cube, axis=1)) }""",
         )
         inputs, hashes = [normal(3, 2310), normal(3, 1)], set()
         for flags in [], ["--step-work=1000"]:
@@ -200,6 +205,28 @@ class SteppingTest(RigTest):
             hashes.add(facts["whole_hash"])
         self.assertEqual(len(hashes), 1)
         self.assertGreater(facts["steps"], 3 * 2310 * 20 / 1000)
+
+    def test_rows_are_cut_up_along_a_length(self):
+        self.write(
+            "net.ir",
+            """def @main(%x: Tensor[("n", 1), float32], %planes: Tensor[(2, 1, 30), float32]) {
+                 let %all = exp(%x * %planes);
+                 (max(%all, axis=[1]), sum(sum(%all, axis=[2]), axis=[1])) }""",
+        )
+        x, planes = normal(7, 1), normal(2, 1, 30)
+        np.savez(self.folder / "in.npz", x=x, planes=planes)
+        flags = ["--bound=n=12", "--precision=fp32", "--step-work=1000"]
+        self.ampc("run", "net.ir", *flags, "--input=in.npz", "-o", "out.npz")
+        whole, found = np.exp(x * planes), np.load(self.folder / "out.npz")
+        np.testing.assert_allclose(found["output0"].reshape(2, 30), whole.max(1), rtol=1e-5)
+        np.testing.assert_allclose(found["output1"].ravel(), whole.sum((1, 2)), rtol=1e-5)
+
+    def test_the_default_precision_narrows_to_fit_the_banks(self):
+        model = [*DIGITS, "--cpu=haswell"]
+        least = self.ampc(*model, "--precision=fp32", "--ram=a=1", "--emit=plan", status=1).stderr
+        size = int(re.search(r"needs (\d+) bytes", least)[1]) - 1
+        report = self.build(*model, "--input", SAMPLES, f"--ram=a={size}")
+        self.assertLessEqual(report["banks"][0]["bytes"], size)
 
     def test_a_refusal_names_what_would_do(self):
         model = [*DIGITS, "--precision=fp32", "--cpu=cortex-m4", "--emit=plan"]
@@ -226,6 +253,7 @@ class SteppingTest(RigTest):
             ("--ram==32K", "dtcm=32K"),
             ("--ram=a-b=1K", "dtcm=32K"),
             ("--ram=a=0", "64K"),
+            ("--ram=sram=32K --ram=SRAM=256K", "two banks of RAM are called 'sram'"),
             (" ".join(f"--ram=a{i}=1K" for i in range(9)), "at most 8"),
             ("--step-work=255", "256"),
             ("--step-work=2G", "1G"),

@@ -151,7 +151,8 @@ class FileTest(RigTest):
         self.build(*DIGITS, "--precision=fp32", "--weights-section=.qspi")
         self.assertRegex(self.execute("size", "-A", "net.o").stdout, rf"\n\.qspi +{self.built['weight_bytes']} ")
         self.assert_sound(self.drive(IMAGE))
-        for name in ".text", ".text.net", ".rodata.net", ".bss", ".symtab", ".note.x", "__DATA,__net", "net_weights":
+        ours = ".text.net", ".rodata.net", "net_weights"
+        for name in *ours, ".text", ".bss", ".symtab", ".note.x", ".ctors", ".stack_sizes", "__DATA,__net":
             self.assert_refused(
                 [*DIGITS, "--precision=fp32", "-o", "net.o", f"--weights-section={name}"],
                 f"cannot go in a section called '{name}'",
@@ -166,6 +167,7 @@ class FileTest(RigTest):
             ("--weights-out=a.bin --weights-section=a", "nothing to hold", 2),
             ("--weights-out=a.bin --offload=dnnl", "a copy", 2),
             ("--weights-section=a;b", ".qspi", 2),
+            ("--weights-section=.", ".qspi", 2),
         ]:
             self.assert_refused(["net.ir", "-o", "net.o", *flags.split()], phrase, status=status)
         self.assertCountEqual([path.name for path in self.folder.iterdir()], ["net.ir", "model.bin"])
@@ -211,3 +213,9 @@ class SelfTest(RigTest):
         self.build(*model, "--input=good.npz")
         self.assert_sound(self.drive([x, [0, 1]]))
         self.assert_refused([*model, "--input=bad.npz", "-o", "net.o"], "a first sample that runs")
+
+    def test_a_sample_that_would_leave_nothing_to_compare(self):
+        self.write("net.ir", "def @main(%x: Tensor[(64), float32]) { (%x / sum(sqrt(%x)), %x + 1f) }")
+        model = ["net.ir", "--precision=fp32", "--self-test", "-o", "net.o"]
+        self.assertIn("'output0': on this sample, it holds no numbers", self.ampc(*model).stderr)
+        self.assert_refused([*model, "--output=output0"], "a first sample that gives some numbers")
