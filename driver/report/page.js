@@ -255,7 +255,8 @@ function addListingRow(line, code, op) {
   if (!op) return row;
   const measured = op.error !== undefined;
   const weights = op.weight_bytes && op.formats && op.formats.weights !== op.formats.operands ? `, ${op.formats.weights} weights` : "";
-  addCells(row, "", [op.dtype + weights, shapeText(op), op.reason]);
+  addCells(row, "", [op.dtype + weights, shapeText(op)]);
+  addCells(row, "reason", [op.reason]);
   addCells(row, "number", [op.weight_bytes && bytes(op.weight_bytes), op.macs && count(op.macs)]);
   addCells(row, "number measured", [measured && `${figure(op.min)} to ${figure(op.max)}`, op.error && errorText(op.error),
     op.error_share && percent(op.error_share)]);

@@ -94,6 +94,7 @@ static Node *read_channel_norm(Importer *importer, RelaxCall *call) {
     if (!relax_axis(importer, relax_integer(call, "channel_axis"), rank, &channels) ||
         !relax_axis_bits(importer, relax_literal(call, "axes"), rank, &bits))
         return NULL;
+    if (call->inputs[0]->type.shape[0] == 1) bits &= ~1U; /* PyTorch moves the batch into the channels, and names it */
     if (channels == 0 || bits != (1U << rank) - 2 - (1U << channels))
         return import_unsupported(importer, "%s over other axes than all but the batch and the channels", call->name);
     call->inputs[0] = import_move_axis(importer, call->inputs[0], channels, 1);

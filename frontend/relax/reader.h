@@ -114,6 +114,6 @@ bool relax_match(Reader *reader, Scope *scope, const Syntax *type, const Value *
 bool relax_bind_inputs(Reader *reader, Scope *scope, const Function *entry);
 
 /* call.c. `name` is the operator's, such as R.add, which for `a + b` is not the call's. */
-const Value *relax_call_operator(Reader *reader, const char *name, const Syntax *call, const Value *const *arguments);
+const Value *relax_call_operator(Reader *reader, const char *name, const Syntax *syntax, const Value *const *arguments);
 
 #endif

@@ -72,6 +72,7 @@ CASES = [
     "R.nn.batch_norm(x, v, u, u, R.abs(v), axis=1, training=False)[0]", "R.nn.layer_norm(x, v, u, axes=-1)",
     "R.nn.layer_norm(R.stack((a, b)), a, b, axes=[1, 2])", "R.nn.group_norm(x, v, u, 2, 1, [2, 3])",
     "R.nn.group_norm(x, v, u, 2, 3, [1, 2])", "R.nn.instance_norm(x, v, u, 1, [2, 3])", "R.nn.rms_norm(q, v)",
+    "R.nn.instance_norm(x, v, u, 1, [0, 2, 3])",
     "R.nn.nll_loss(a, i)", "R.nn.nll_loss(a, i, R.take(p, 0, axis=0), 'none', 0)",
 
     "R.sum(x, [1, -1], keepdims=True)", "R.variance(a, 1)", "R.argmax(a, 0, keepdims=True)", "R.cumprod(a, 1)",

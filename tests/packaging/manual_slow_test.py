@@ -1,8 +1,7 @@
 """The commands of the manual that need root, PyTorch, a download or minutes: see manual.py.
 
 They run in build/manual, which keeps its Python environment and its downloads for the next time. A benchmark is run at
-a reduced size where it has one, and MLPerf Tiny's files are stand-ins. It may miss its targets, but must print
-its figures.
+a reduced size where it has one, and MLPerf Tiny's files are stand-ins. It must print its figures.
 `python3 -m unittest manual_slow_test.Benchmarks.test_host` runs the commands of one.
 """
 
@@ -21,7 +20,9 @@ from onnx import TensorProto, helper, numpy_helper, save
 CLAIMED = manual.commands_of("packaging/manual_slow_test")
 FOLDER = AMPC.parent / "manual"
 AN_HOUR = 3600
+MAY_MISS_TARGETS = {"default_cost", "firmware", "int8_error"}  # which are times, or hold only for the real models
 REDUCTIONS = {
+    r"^benchmarks/tvmscript.py (models|precision)$": r"\g<0> minilm",
     r"^(benchmarks/host.py models)( resnet50)?(?= --|$)": r"\1 ic",
     r"^benchmarks/host.py.*": r"\g<0> --rounds 1",
     r"^benchmarks/published.py models$": r"\g<0> micro_wake_word",
@@ -106,7 +107,7 @@ class Benchmarks(Environment):
             with self.subTest(command):
                 for pattern, replacement in REDUCTIONS.items():
                     command = re.sub(pattern, replacement, command)
-                done = self.shell(f"{command} || [ $? = 1 ]")
+                done = self.shell(f"{command} || [ $? = 1 ]" if script in MAY_MISS_TARGETS else command)
                 self.assertNotRegex(done.stdout + done.stderr, "Traceback|exited with")
                 self.assertRegex(done.stdout, r"\d\.\d")
 

@@ -43,6 +43,11 @@ def write_with_cache(path):
     onnx.save(model, path)
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def fill_in(command):
     synopsis = SYNOPSIS.match(command)
     if synopsis:
@@ -153,6 +158,15 @@ class Manual(InstalledTest):
             manual.commands_of(test)
         for command, runner in manual.RUN_ELSEWHERE.items():
             self.assertIn(re.match(r"(sudo )?([a-z/ ]*?(install|$))", command)[2], (ROOT / runner).read_text())
+
+    def test_every_link_leads_somewhere(self):
+        broken = []
+        for page in [*manual.PAGES, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"]:
+            for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+                target = page.parent / path if path else page
+                if not target.exists() or (anchor and anchor not in anchors(target)):
+                    broken.append(f"{page.name}: {path}#{anchor}")
+        self.assertEqual(broken, [])
 
     def test_the_files_that_contributors_are_sent_to_exist(self):
         paths = re.findall(r"`([a-z_]+/[\w./-]*)`", (ROOT / "CONTRIBUTING.md").read_text())
