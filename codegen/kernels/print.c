@@ -50,7 +50,8 @@ static NameEntry *name_entry(const Listing *listing, const Buffer *buffer) {
 }
 
 const char *listing_name(const Listing *listing, const Buffer *buffer) {
-    return name_entry(listing, buffer)->value;
+    const NameEntry *entry = name_entry(listing, buffer);
+    return entry ? entry->value : NULL;
 }
 
 void listing_declare(Listing *listing, const Buffer *buffer, const char *name, const Kernel *user) {

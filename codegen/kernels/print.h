@@ -30,7 +30,7 @@ typedef struct {
  * it, and the first to do so is the one that makes it. */
 void listing_declare(Listing *listing, const Buffer *buffer, const char *name, const Kernel *user);
 
-const char *listing_name(const Listing *listing, const Buffer *buffer); /* which was declared */
+const char *listing_name(const Listing *listing, const Buffer *buffer); /* NULL unless it was declared */
 
 /* A line for each region around a kernel, from the outermost on. */
 void listing_region(const Listing *listing, const Region *region);

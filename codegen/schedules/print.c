@@ -32,7 +32,8 @@ static void print_reduce(Text *text, const ScheduledKernel *scheduled) {
 static void print_window(Text *text, const ScheduledKernel *scheduled) {
     const WindowSchedule *schedule = &scheduled->schedule.window;
     if (schedule->line_axis < scheduled->kernel.window.rank)
-        text_format(text, "    unit: %s along i%" PRId64 "\n", schedule->lines > 1 ? counted(text, schedule->lines, "line") : "a line", schedule->line_axis);
+        text_format(text, "    unit: %s along i%" PRId64 "\n",
+                    schedule->lines > 1 ? counted(text, schedule->lines, "line") : "a line", schedule->line_axis);
     text_format(text, "    tile: %s by 1 vector of groups\n", counted(text, schedule->pixels, "position"));
 }
 
@@ -115,8 +116,10 @@ static void print_packing(const Listing *listing, const Packing *packing) {
     Text *text = listing->text;
     const PanelFormat *format = &packing->format;
     const StorageFormat *storage = &format->multiplication.storage;
-    text_format(text, "    %-12s at byte %" PRId64 ": %s", listing_name(listing, packing->buffer),
-                packing->buffer->offset, shape_text(text->context, &packing->tensor.type));
+    const char *name = listing_name(listing, packing->buffer);
+    if (!name) return; /* only an earlier variant reads it */
+    text_format(text, "    %-12s at byte %" PRId64 ": %s", name, packing->buffer->offset,
+                shape_text(text->context, &packing->tensor.type));
     if (format->panel_columns) text_format(text, " in panels of %s", counted(text, format->panel_columns, "column"));
     if (format->order.form) text_format(text, " for %s", narrow_lanes_text(text->context, &format->order));
     if (format->interleaved_whole) text_format(text, ", lanes interleaved");
