@@ -20,7 +20,8 @@ static bool is_sound(Context *context, const CodegenOptions *options, const Kern
 
 Compiled *generate_code(Context *context, const Graph *graph, const CodegenOptions *options) {
     bool has_fast_floats = options->rescales_in_float || (!options->target->bare_metal && !options->reproducible);
-    const Lowered *lowered = lower_graph_for(context, graph, has_fast_floats ? RESCALE_IN_FLOAT : RESCALE_IN_INTEGERS);
+    const Lowered *lowered = lower_graph_for(context, graph, has_fast_floats ? RESCALE_IN_FLOAT : RESCALE_IN_INTEGERS,
+                                             options->reproducible);
     if (!lowered) return NULL;
 
     const KernelProgram *kernels = fuse_kernels(context, lowered);

@@ -68,16 +68,27 @@ static Chain find_chain(const Node *matmul, int64_t heads) {
     return chain;
 }
 
+/* Then the scale may be what brings the keys into float16's range. */
+static bool narrows_after_scale(const Chain *chain) {
+    for (int i = 0; chain->links[i] != chain->scale; i++)
+        if (node_calls(chain->links[i], "cast") && chain->links[i]->type.dtype == DTYPE_FLOAT16) return true;
+    return false;
+}
+
 /* Integers would wrap at another point. At fixed lengths only a copy is saved, so the scale must also be one that the
- * source does not round, and of a size that can bring neither side out of range. */
-static bool may_move(const Node *scale, bool has_lengths) {
+ * source does not round, and that brings neither side out of range by moving. */
+static bool may_move(const Chain *chain, bool has_lengths, bool is_reproducible) {
+    const Node *scale = chain->scale;
     if (!dtypes[scale->type.dtype].is_float) return false;
+    if (has_lengths) return true;
     double size = fabs(tensor_real(scale->operands[1]->constant, 0));
-    return has_lengths || ((scale->type.dtype == DTYPE_FLOAT32 || scale->relaxable) && size >= 0x1p-6 && size <= 1);
+    return !is_reproducible && (scale->type.dtype == DTYPE_FLOAT32 || scale->relaxable) && size >= 0x1p-6 &&
+           size <= 1 && !narrows_after_scale(chain);
 }
 
 /* Lowering takes a reshape's result from the node's type, so the attribute may stay as it was. */
-Node *read_cache_in_place(Context *context, Graph *graph, const Node *matmul, Node *const *copies) {
+Node *read_cache_in_place(Context *context, Graph *graph, const Node *matmul, Node *const *copies,
+                          bool is_reproducible) {
     if (!node_calls(matmul, "nn.batch_matmul")) return NULL;
     const Node *queries = matmul->operands[0], *keys = matmul->operands[1];
     if (!keys->extents && (keys->from_constants || queries->type.shape[0] != keys->type.shape[0] ||
@@ -85,7 +96,7 @@ Node *read_cache_in_place(Context *context, Graph *graph, const Node *matmul, No
         return NULL;
     Chain chain = find_chain(matmul, keys->type.shape[0]);
     if (!chain.scale && chain.repeats == 1 && !keys->extents) chain = find_chain(matmul, 1);
-    if (chain.scale ? !may_move(chain.scale, keys->extents) : chain.repeats == 1) return NULL;
+    if (chain.scale ? !may_move(&chain, keys->extents, is_reproducible) : chain.repeats == 1) return NULL;
     Node *left = copies[matmul->operands[0]->index], *right = copies[chain.source->index];
     for (int i = chain.count - 1; i >= 0; i--) {
         if (chain.links[i] == chain.scale) continue;

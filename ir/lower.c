@@ -96,8 +96,8 @@ static Lowered *keep_needed(Context *context, const Graph *graph, const Lowering
     return lowered;
 }
 
-Lowered *lower_graph_for(Context *context, const Graph *graph, RescaleMethod rescaling) {
-    graph = simplify_graph(context, graph);
+Lowered *lower_graph_for(Context *context, const Graph *graph, RescaleMethod rescaling, bool is_reproducible) {
+    graph = simplify_graph(context, graph, is_reproducible);
     Lowering lowering = lowering_start(context, graph->node_count);
     lowering.builder.holds_constants = true;
     RegionMembers members = region_members(context, graph);
@@ -121,7 +121,7 @@ Lowered *lower_graph_for(Context *context, const Graph *graph, RescaleMethod res
 }
 
 Lowered *lower_graph(Context *context, const Graph *graph) {
-    return lower_graph_for(context, graph, RESCALE_IN_INTEGERS);
+    return lower_graph_for(context, graph, RESCALE_IN_INTEGERS, false);
 }
 
 /* Evaluates a node and all that it depends on. An importer may call this for each of its nodes, and each call needs

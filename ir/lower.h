@@ -17,7 +17,7 @@ typedef struct {
 typedef enum { RESCALE_IN_INTEGERS, RESCALE_IN_FLOAT } RescaleMethod;
 
 /* NULL after a diagnostic, if the graph computes in float64 or has a constant index that is out of range. */
-Lowered *lower_graph_for(Context *context, const Graph *graph, RescaleMethod rescaling);
+Lowered *lower_graph_for(Context *context, const Graph *graph, RescaleMethod rescaling, bool is_reproducible);
 Lowered *lower_graph(Context *context, const Graph *graph); /* with RESCALE_IN_INTEGERS, which suits any target */
 
 /* The reference evaluator, which tests compare generated code with. It is slow, and simple enough to be trusted. Every

@@ -91,13 +91,13 @@ static Node *absorb_pad(Context *context, Graph *graph, const Node *convolution,
     return joined;
 }
 
-const Graph *simplify_graph(Context *context, const Graph *graph) {
+const Graph *simplify_graph(Context *context, const Graph *graph, bool is_reproducible) {
     Graph *simplified = NEW(context, Graph);
     Node **copies = NEW_ARRAY(context, Node *, graph->node_count);
     for (int i = 0; i < graph->node_count; i++) {
         const Node *node = graph->nodes[i];
         if (is_plain_convolution(node)) copies[i] = absorb_pad(context, simplified, node, copies);
-        if (!copies[i]) copies[i] = read_cache_in_place(context, simplified, node, copies);
+        if (!copies[i]) copies[i] = read_cache_in_place(context, simplified, node, copies, is_reproducible);
         if (!copies[i]) copies[i] = graph_copy_mapped(context, simplified, node, copies);
     }
     graph_copy_outputs(context, simplified, graph, copies);

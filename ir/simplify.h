@@ -4,7 +4,8 @@
 
 #include "ir/graph.h"
 
-/* Makes a pad with zeros part of the convolution that reads it. The result may hold nodes that nothing needs. */
-const Graph *simplify_graph(Context *context, const Graph *graph);
+/* Makes a pad with zeros part of the convolution that reads it, and spares attention its copies (attention.h). The
+ * result may hold nodes that nothing needs. */
+const Graph *simplify_graph(Context *context, const Graph *graph, bool is_reproducible);
 
 #endif

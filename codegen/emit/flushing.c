@@ -5,12 +5,6 @@
 
 enum { OPERANDS_AS_ZERO = 1 << 6, RESULTS_AS_ZERO = 1 << 15 };
 
-/* Without F16C, widening a float16 goes through a subnormal float32. */
-bool can_flush(const Emitter *emitter) {
-    const Target *target = emitter->target;
-    return target->architecture == ARCHITECTURE_X86_64 && target->converts_float16 && !emitter->options->reproducible;
-}
-
 static void set_control(Emitter *emitter, Value control) {
     Variable room = v_variable(emitter, control);
     call_intrinsic(emitter, "llvm.x86.sse.ldmxcsr", NULL, 0, &room.slot, 1);

@@ -4,8 +4,6 @@
 
 #include "codegen/emit/vector.h"
 
-bool can_flush(const Emitter *emitter);
-
 /* Between the two, arithmetic takes subnormals for zero. The first returns the caller's setting, for the second. */
 Value flushing_begin(Emitter *emitter);
 void flushing_end(Emitter *emitter, Value callers);

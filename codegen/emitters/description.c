@@ -85,6 +85,7 @@ static void describe_window(Describer *describer, const WindowSum *window, Windo
     copy->padding = window->padding;
     copy->merged_groups = window->merged_groups;
     copy->float16_sums = window->float16_sums;
+    copy->flushes = window->flushes;
     copy->sums_switch = window->sums_switch;
     describe_expression(describer, &window->source, &copy->source);
     describe_expression(describer, &window->weights, &copy->weights);

@@ -32,24 +32,6 @@ static void emit_kernel(const Frame *frame) {
     }
 }
 
-static bool loads_activation(const Term *term) {
-    return term->kind == TERM_LOAD && term->access.buffer->kind != BUFFER_WEIGHTS;
-}
-
-/* A sigmoid that is shut gives numbers near the least normal one, and so does a softmax. Layers end in the first, and
- * multiply their source by a gate or by the second. Changing the mode is repaid only in a layer of some size. */
-static bool breeds_subnormals(const Kernel *kernel) {
-    enum { LEAST_PRODUCTS = 1 << 14 };
-    if (kernel_macs(kernel) < LEAST_PRODUCTS || kernel->window.dtype != DTYPE_FLOAT32) return false;
-    for (const Term *term = kernel->result.terms; term <= expression_root(&kernel->result); term++)
-        if (term->kind == TERM_APPLY && term->op == SCALAR_SIGMOID) return true;
-    for (const Term *term = kernel->window.source.terms; term <= expression_root(&kernel->window.source); term++)
-        if (term->kind == TERM_APPLY && term->op == SCALAR_MULTIPLY && loads_activation(term->operands[0]) &&
-            loads_activation(term->operands[1]))
-            return true;
-    return false;
-}
-
 static Value begin_kernel(Emitter *emitter, Method method, int number) {
     return function_begin(emitter,
                           (Signature){arena_format(emitter->context, "%s%d", method_name(method), number), "pxxx"});
@@ -72,7 +54,8 @@ static Value emit_function(Emitter *emitter, const Description *description, int
         frame.begin = v_index(emitter, 0);
         frame.end = v_index(emitter, 1);
     }
-    bool flushes = can_flush(emitter) && schedule->method != METHOD_OFFLOAD && breeds_subnormals(frame.kernel);
+    bool flushes =
+        kernel_has_window(frame.kernel) && frame.kernel->window.flushes && schedule->method != METHOD_OFFLOAD;
     Value callers = flushes ? flushing_begin(emitter) : NULL;
     emit_kernel(&frame);
     if (flushes) flushing_end(emitter, callers);

@@ -46,6 +46,7 @@ typedef struct {
     Scalar padding;       /* what the source is outside its bounds: 0, or any value for a product of integers */
     bool bfloat16_source; /* the source may be rounded to bfloat16, as the dot instructions need */
     bool float16_sums;    /* as in Node; after scheduling it says that they are rounded, not that they may be */
+    bool flushes;         /* the CPU takes subnormals for zero meanwhile; only schedules/subnormals.c sets it */
     const bool *sums_switch;
     int merged_groups; /* 0, or how many of the model's each group holds; only schedules/merge_groups.c sets it */
     const float *column_scale; /* NULL, or a factor for each column, applied to the weights as they are packed */

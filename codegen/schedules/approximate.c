@@ -1,7 +1,8 @@
 /* approximate.c - let an activation be computed no more exactly than what surrounds it can show.
  * Exporters spell GELU out as x * (1 + erf(x / sqrt(2))) / 2. That takes two divisions, and its sum cancels, so it has
  * only an absolute accuracy. A sigmoid that the rewrite narrowed, and that is only multiplied on its way to a bfloat16,
- * loses all but eight bits there. Both get a function that is marked as rough (math_rough). */
+ * loses all but eight bits there. Both get a function that is marked as rough (math_rough).
+ * Two divisions by a constant, in attention and in hard swish, become multiplications. */
 #include <math.h>
 
 #include "codegen/schedules/scheduler.h"
@@ -51,11 +52,13 @@ static const Term *gelu_operand(const Term *term) {
     return NULL;
 }
 
-static bool ends_as_bfloat16(const Expression *expression, const Term *term) {
-    do term = expression_only_reader(expression, term);
-    while (term && applies(term, SCALAR_MULTIPLY));
-    return term == expression_root(expression) && term->kind == TERM_STORE &&
-           term->access.buffer->dtype == DTYPE_BFLOAT16;
+/* Without a product there is just one rounding, which a rough value would sometimes turn the wrong way. */
+static bool is_factor_of_bfloat16(const Expression *expression, const Term *term) {
+    const Term *end = term;
+    do end = expression_only_reader(expression, end);
+    while (end && applies(end, SCALAR_MULTIPLY));
+    return end == expression_root(expression) && end->kind == TERM_STORE && end->operands[0] != term &&
+           end->access.buffer->dtype == DTYPE_BFLOAT16;
 }
 
 /* A replacement no longer matches, but it moves the other terms, so the search starts again after each. */
@@ -64,7 +67,7 @@ static void approximate_expression(Context *context, Expression *expression) {
         const Term *term = &expression->terms[i];
         Term rough = {TERM_APPLY, DTYPE_FLOAT32, SCALAR_GELU, .operands = {gelu_operand(term)}};
         if (applies(term, SCALAR_SIGMOID) && term->relaxable && !term->number.integer &&
-            ends_as_bfloat16(expression, term))
+            is_factor_of_bfloat16(expression, term))
             rough = *term;
         if (!rough.operands[0]) continue;
         rough.number.integer = true;

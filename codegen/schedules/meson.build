@@ -30,6 +30,7 @@ sources += files(
   'shared_panels.c',
   'short_axes.c',
   'split_axes.c',
+  'subnormals.c',
   'tied_table.c',
   'tile_cost.c',
   'tiling.c',

@@ -22,6 +22,7 @@ void settle_float16_sums(Scheduler *scheduler);
 void roughen_functions(Scheduler *scheduler);
 void recompute_masks(Scheduler *scheduler);
 void join_kernels(Scheduler *scheduler);
+void choose_flushing(Scheduler *scheduler);
 void offload_kernels(Scheduler *scheduler);
 void split_batches(Scheduler *scheduler);
 void merge_axes(Scheduler *scheduler);

@@ -37,15 +37,15 @@ class GeluTest(ModelTest):
         forms = ["%x * (erf(%x / 1.4142135f) + 1f) * 0.5f", "0.5f * %x * (1f + erf(%x * 0.70710678f))",
                  "%x * (0.5f + erf(%x / 1.4142135f) / 2f)", "(0.5f * (erf(0.70710678f * %x) + 1f)) * %x",
                  "%x * (erf(%x / 1.4f) + 1f) * 0.5f"]
-        x = np.float32([0, 1e-30, -3e38, 3e38, np.nan, *np.linspace(-7, 7, 20000)])
+        x = np.float32([0, 1e-30, -3e38, 3e38, np.nan, np.inf, *np.linspace(-7, 7, 20000)])
         for flags in [], ["--imitate", "haswell"]:
             found = self.results(f"({', '.join(forms)})", {"x": x}, {"unused": [0]}, "--precision", "fp32", *flags)
             for y, root in zip(found, [math.sqrt(2)] * 4 + [1.4], strict=True):
                 with np.errstate(all="ignore"):
                     error = (y - [value * math.erfc(-value / root) / 2 for value in x.tolist()]) / np.abs(x)
                 self.assertEqual(y[0], 0)
-                self.assertTrue(np.isnan(y[4]))
-                self.assertLess(np.abs(np.delete(error, [0, 3, 4])).max(), 6e-7)
+                np.testing.assert_array_equal(y[4:6], [np.nan, np.inf])
+                self.assertLess(np.abs(np.delete(error, [0, 3, 4, 5])).max(), 6e-7)
         plan = self.ampc("net.ir", "--weights=weights.npz", "--precision=fp32", "--emit=plan").stdout
         self.assertEqual((plan.count("gelu("), plan.count("erf(")), (4, 1))
 
@@ -59,15 +59,37 @@ class GeluTest(ModelTest):
             expected = x / (1 + np.exp(-np.float64(x)))
         np.testing.assert_allclose(y, expected.repeat(32, 1), rtol=2**-8 + 2e-4, atol=1e-36)
 
+    def test_a_sigmoid_alone_is_rounded_to_the_nearest_bfloat16(self):
+        x = np.float32(np.arange(-255, 256) / 32).reshape(-1, 1)
+        [y] = self.results("sigmoid(nn.dense(%x, %w))", {"x": x}, {"w": np.ones((32, 1))}, "--precision=bf16",
+                           "--narrow-io")
+        exact = 1 / (1 + np.exp(-np.float64(x)))
+        half_step = 2 ** (np.floor(np.log2(exact)) - 8)
+        self.assertTrue((np.abs(y - exact) <= half_step + 2e-6 * exact).all())
+
 
 class SubnormalTest(ModelTest):
     def test_a_gated_layer_leaves_flushing_off_for_the_kernels_after_it(self):
         inputs = {"x": RANDOM.normal(size=(32, 32)), "gate": RANDOM.random(32), "small": np.full(32, 1e-40)}
         w = RANDOM.normal(size=(32, 32))
-        body = "let %y = nn.dense(%x * %gate, %w); (%y, %small * max(minimum(abs(%y), 1f), axis=[0]))"
+        body = """let %gated = %x * sigmoid(%gate); let %y = nn.dense(where(%gated == %gated, %gated, 0f), %w);
+                  (%y, %small * max(minimum(abs(%y), 1f), axis=[0]))"""
         y, small = self.results(body, inputs, {"w": w}, "--precision=fp32")
-        np.testing.assert_allclose(y, inputs["x"] * inputs["gate"] @ w.T, atol=1e-5)
+        np.testing.assert_allclose(y, inputs["x"] / (1 + np.exp(-inputs["gate"])) @ w.T, atol=1e-5)
         np.testing.assert_array_equal(small, np.float32(inputs["small"]))
+        code = self.ampc("net.ir", "--weights=weights.npz", "--precision=fp32", "--cpu=haswell", "--emit=asm").stdout
+        self.assertEqual((code.count("stmxcsr"), code.count("ldmxcsr")), (1, 2))
+
+    def test_subnormals_stay_where_they_can_be_told_from_zero(self):
+        forms = {"log(sigmoid(nn.dense(%shut * 4f, %w)) + 1e-38f)": math.log(1e-38),
+                 "nn.dense(%tiny * %tiny, %w)": 1e-40,
+                 "log(max(sigmoid(nn.dense(%shut, %w)), axis=[0]))": -88,
+                 "1e-38f / nn.dense(sigmoid(nn.dense(%shut - 0.1f, %w)), %w)": 1e-38 * math.exp(88.1),
+                 "nn.dense(%tiny * exp(%half), %w) > 0f": True}
+        inputs = {"shut": np.full((32, 32), -88), "tiny": np.full((32, 32), 1e-20), "half": np.full(32, -46)}
+        found = self.results(f"({', '.join(forms)})", inputs, {"w": np.eye(32)}, "--precision=fp32")
+        for (form, wanted), y in zip(forms.items(), found, strict=True):
+            np.testing.assert_allclose(np.float64(y), wanted, rtol=1e-4, err_msg=form)
 
 
 class FoldTest(ModelTest):
@@ -101,6 +123,18 @@ class FoldTest(ModelTest):
             body = "(nn.dense(%x, %w) + 0.25f + 12582912f - 12582912f) * 0.5f"
             [y] = self.results(body, {"x": x}, {"w": np.eye(8) * gain}, "--precision", "fp32")
             np.testing.assert_array_equal(y, np.rint(x * gain + 0.25) / 2)
+
+    def test_a_scale_that_brings_keys_into_range_stays_with_them(self):
+        inputs = {"q": np.full((1, 8, 16), 2**-10), "k": np.full((1, 64, 16), 2048)}
+        [y] = self.results("nn.batch_matmul(%q, cumsum(%k, axis=1) * 0.125f, transpose_b=True)", inputs,
+                           {"unused": [0]}, "--precision=fp16")
+        np.testing.assert_array_equal(y[0, 0], np.arange(1, 65) * 4)
+
+    def test_reproducible_keys_keep_their_scale(self):
+        q, k = RANDOM.standard_normal((2, 1, 32, 1), np.float32)
+        [y] = self.results("nn.batch_matmul(%q, %k * 0.3f, transpose_b=True)", {"q": q, "k": k}, {"unused": [0]},
+                           "--precision=fp32", "--reproducible")
+        np.testing.assert_array_equal(y[0], q[0] * (k[0] * np.float32(0.3)).T)
 
     def test_reproducible_arithmetic_is_as_written(self):
         x, a, s, b = RANDOM.standard_normal((4, 1, 64), np.float32)

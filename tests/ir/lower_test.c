@@ -89,7 +89,8 @@ START_TEST(convolution_absorbs_zero_padding) {
                      "%%0 = cast(nn.pad(%%x, %s), dtype=\"float16\");"
                      "nn.conv2d(%%0, ones(shape=[1, 3, 2, 2], dtype=\"float16\"), padding=[1, 0], data_layout=\"%s\")",
                      pads[_i].pad, pads[_i].layout);
-    const Graph *graph = test_graph(context, "", body), *simple = graph_prune(context, simplify_graph(context, graph));
+    const Graph *graph = test_graph(context, "", body),
+                *simple = graph_prune(context, simplify_graph(context, graph, false));
     ck_assert(graph_verify(context, simple, "simplify"));
     ck_assert_int_eq(strstr(test_calls(context, simple), "nn.pad") == NULL, pads[_i].absorbed);
     const Tensor *want = evaluate_graph(context, graph, NULL)[0], *got = evaluate_graph(context, simple, NULL)[0];
