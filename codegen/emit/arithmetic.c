@@ -135,8 +135,12 @@ Value divide(Emitter *emitter, Value a, Value b) {
     return LLVMBuildFDiv(emitter->builder, a, b, "");
 }
 
+/* LLVM ends the process on its own fence where a float lives in half of an integer register. */
 Value opaque(Emitter *emitter, Value x) {
-    return unary_intrinsic(emitter, "llvm.arithmetic.fence", x);
+    const Target *target = emitter->target;
+    if (target->has_fpu || target->pointer_bytes == 4) return unary_intrinsic(emitter, "llvm.arithmetic.fence", x);
+    Value bits = bits_of(emitter, x);
+    return from_bits(emitter, call_assembly(emitter, "", "=r,0", LLVMTypeOf(bits), &bits, 1));
 }
 
 bool is_neon32_vector(const Emitter *emitter, Value x) {

@@ -30,6 +30,7 @@ static const TargetRequest machines[] = {
     {.cpu = "rv32i"},
     {.cpu = "rv32ec"},
     {.cpu = "rv32imafc"},
+    {.cpu = "rv64imac"},
     {.cpu = "rv64gcv"},
     {.cpu = "rv32imafc_zve32f_zvl128b"},
     {.cpu = "cortex-a7"},
