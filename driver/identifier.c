@@ -22,7 +22,9 @@ static const char reserved[] =
     " throw true try typedef typeid typename typeof typeof_unqual union unsigned using virtual void volatile while"
     " xor xor_eq"
     /* Macros of compilers and of the standard library. */
-    " complex errno i386 imaginary linux math_errhandling noreturn stderr stdin stdout unix ";
+    " complex errno i386 imaginary linux math_errhandling noreturn stderr stdin stdout unix"
+    /* Those of windows.h that would leave no valid declaration. */
+    " hyper interface small ";
 
 static bool is_ascii(char byte) {
     return (unsigned char)byte < 0x80;

@@ -5,13 +5,12 @@
 #include "ampc_pool.h"
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* What the pool needs of its system. Windows has no POSIX threads, and Microsoft's compiler has no C11 atomics unless
  * it is asked. Each operation on an Atomic is sequentially consistent. */
 #ifdef _WIN32
-#include <malloc.h>
 #include <windows.h>
 
 typedef volatile LONG Atomic;
@@ -32,8 +31,6 @@ typedef struct {
 #define UNLOCK(thread) ReleaseSRWLockExclusive(&(thread)->mutex)
 #define WAIT(thread) SleepConditionVariableSRW(&(thread)->changed, &(thread)->mutex, INFINITE, 0)
 #define WAKE(thread) WakeAllConditionVariable(&(thread)->changed)
-#define ALLOCATE(alignment, bytes) _aligned_malloc(bytes, alignment)
-#define RELEASE(memory) _aligned_free(memory)
 
 static bool thread_start(Thread *thread, LPTHREAD_START_ROUTINE function, void *argument) {
     InitializeSRWLock(&thread->mutex);
@@ -74,8 +71,6 @@ typedef struct {
 #define UNLOCK(thread) pthread_mutex_unlock(&(thread)->mutex)
 #define WAIT(thread) pthread_cond_wait(&(thread)->changed, &(thread)->mutex)
 #define WAKE(thread) pthread_cond_broadcast(&(thread)->changed)
-#define ALLOCATE(alignment, bytes) aligned_alloc(alignment, bytes)
-#define RELEASE(memory) free(memory)
 
 static bool thread_start(Thread *thread, void *(*function)(void *), void *argument) {
     *thread = (Thread){.mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
@@ -107,6 +102,7 @@ struct AmpcPool {
     void *argument;
     int count, worker_count;
     Atomic busy;
+    void *allocation; /* which holds this, aligned */
     Worker workers[];
 };
 
@@ -168,9 +164,11 @@ void ampc_pool_for(void *opaque_pool, void (*task)(void *argument, int index), v
 
 AmpcPool *ampc_pool_create(int threads) {
     int worker_count = threads > 1 ? threads - 1 : 0;
-    AmpcPool *pool = ALLOCATE(CACHE_LINE, sizeof *pool + (size_t)worker_count * sizeof(Worker));
-    if (!pool) return NULL;
-    memset(pool, 0, sizeof *pool);
+    /* Windows has no aligned_alloc, and neither have the older releases of Android and macOS. */
+    char *allocation = calloc(1, CACHE_LINE + sizeof(AmpcPool) + (size_t)worker_count * sizeof(Worker));
+    if (!allocation) return NULL;
+    AmpcPool *pool = (void *)(allocation + CACHE_LINE - (uintptr_t)allocation % CACHE_LINE);
+    pool->allocation = allocation;
     for (; pool->worker_count < worker_count; pool->worker_count++) {
         Worker *worker = &pool->workers[pool->worker_count];
         *worker = (Worker){.state = IDLE, .number = pool->worker_count + 1, .pool = pool};
@@ -183,10 +181,11 @@ AmpcPool *ampc_pool_create(int threads) {
 }
 
 void ampc_pool_destroy(AmpcPool *pool) {
-    for (int i = 0; pool && i < pool->worker_count; i++) {
+    if (!pool) return;
+    for (int i = 0; i < pool->worker_count; i++) {
         Worker *worker = &pool->workers[i];
         announce_state(worker, STOPPED);
         thread_join(&worker->thread);
     }
-    RELEASE(pool);
+    free(pool->allocation);
 }

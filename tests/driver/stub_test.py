@@ -106,6 +106,11 @@ class Stub(CommandTest):
         self.ampc("-", "--threads", "2", "-o", "net.o", input=sum_of(names))
         self.check_alone()
 
+    def test_the_header_can_follow_windows_h(self):
+        self.ampc("-", "--target=x86_64-windows", "-o", "net.o", input=sum_of(["small", "interface", "hyper", "near"]))
+        self.write("main.c", '#include <windows.h>\n#define small char /* as in Microsoft\'s */\n#include "net.h"\n')
+        self.execute("x86_64-w64-mingw32-gcc", *STRICT, "-fsyntax-only", "main.c")
+
     def test_prefixes(self):
         self.write("net.ir", DOUBLE)
         for words, header, function in [
