@@ -60,13 +60,14 @@ class CpuNamesTest(CommandTest):
         self.assertEqual(found["armv8.6-a"], list(AARCH64))
 
     def test_arm(self):
-        compiler, flags = "arm-none-eabi-gcc", []
+        compiler, flags, tried = "arm-none-eabi-gcc", [], []
         for flag in "-march=", "-mcpu=":
             for name in self.listed(compiler, flag):
-                flags += [
-                    flag + name,
-                    *(f"{flag}{name}+{suffix}" for suffix in self.listed(compiler, f"{flag}{name}+")),
-                ]
+                flags.append(flag + name)
+                suffixes = self.listed(compiler, f"{flag}{name}+")
+                if self.STRIDE == 1 or suffixes not in tried:  # many names share one list
+                    flags += [f"{flag}{name}+{suffix}" for suffix in suffixes]
+                    tried.append(suffixes)
         found = self.check("arm-none-eabi", ARM, [f"{compiler} -mfloat-abi=softfp {flag}" for flag in flags])
         self.assertLessEqual({"neon", "vfp4d16sp"}, set(found["armv7-a+neon-vfpv4"]))
         self.assertIn("mve", found["armv8.1-m.main+mve.fp"])

@@ -4,4 +4,4 @@ command_tests += ['kernel_test', 'attention_test', 'fusion_test', 'numbers_test'
 products += executable('reference', 'reference.c', dependencies: core_dependency, build_by_default: false)
 command_tests += ['platform_test', 'system_test', 'cpu_names_test']
 products += executable('resolve', 'resolve.c', dependencies: core_dependency, build_by_default: false)
-slow_tests += ['wine_test', 'every_cpu_name_test']
+slow_tests += ['wine_test', 'every_cpu_name_test', 'every_platform_test']

@@ -1,6 +1,5 @@
 """Models on WebAssembly, 32-bit Arm and RISC-V with vectors, under Node and QEMU."""
 
-import itertools
 import re
 
 import numpy as np
@@ -111,11 +110,10 @@ class PlatformCase(NetworkTest):
 
 
 class PlatformTest(PlatformCase):
-    def test_each_precision_in_vectors(self):
-        self.check_networks(itertools.product(VECTORS, BOUNDS))
-
-    def test_other_lengths_of_vector_and_older_cores(self):
-        self.check_networks((name, "fp16") for name in ("rvv-on-longer", "rvv512", "a8", "arm11", "wasm-relaxed"))
+    def test_floats_and_integers_in_vectors(self):
+        """every_platform_test.py has every precision on every platform."""
+        floats = ("wasm", "bf16"), ("a7", "fp16"), ("rvv-on-longer", "fp16"), ("rvv", "fp32")
+        self.check_networks([*floats, *((name, "int8") for name in VECTORS)])
 
     def test_subnormals_on_neon(self):
         small = np.float32([1e-45, 1e-40, 1e-38, 6e-8, 3e-6, 6e-5, 1, 0])
