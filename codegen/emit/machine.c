@@ -5,8 +5,8 @@
 #include <llvm-c/Core.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <string.h>
+
+#include "codegen/targets/target_names.h"
 
 /* Each back end's assembly parser is started too, because the code that we emit has inline assembly. */
 #define INITIALIZE(name)                                                                                               \
@@ -41,23 +41,6 @@ Host machine_host(Context *context) {
     return host;
 }
 
-/* Without normalizing, LLVM overlooks Arm's ABI.
- * Both of Windows's toolchains get MinGW's kind of object. They call functions alike, and Microsoft's kind would refer
- * to _fltused, which only the C library defines. Apple's linker warns of an object that states no version of the
- * system. */
-static char *triple_for_llvm(const Target *target) {
-    const char *triple = target->triple, *system = strchr(triple, '-');
-    int first_word = (int)(system - triple);
-    if (target->system == SYSTEM_WINDOWS) system = "-pc-windows-gnu";
-    if (target->system == SYSTEM_APPLE && !strpbrk(system, "123456789"))
-        system = !strstr(system, "ios")        ? "-apple-macos10.13"
-                 : strstr(system, "simulator") ? "-apple-ios12-simulator"
-                                               : "-apple-ios12";
-    char whole[256];
-    (void)snprintf(whole, sizeof whole, "%.*s%s", first_word, triple, system);
-    return LLVMNormalizeTargetTriple(whole);
-}
-
 /* Most targets get position-independent code. That includes RISC-V without an operating system, where relative
  * addresses cost no more, and can reach the RAM that 64-bit boards have at 0x80000000. */
 static LLVMRelocMode relocation_mode(const Target *target) {
@@ -67,9 +50,9 @@ static LLVMRelocMode relocation_mode(const Target *target) {
 
 LLVMTargetMachineRef machine_create(const Target *target) {
     machine_initialize();
-    char *triple = triple_for_llvm(target);
+    Triple triple = triple_for_llvm(target);
     LLVMTargetRef back_end = NULL;
-    LLVMGetTargetFromTriple(triple, &back_end, NULL);
+    LLVMGetTargetFromTriple(triple.text, &back_end, NULL);
     assert(back_end);
 
     LLVMTargetMachineOptionsRef options = LLVMCreateTargetMachineOptions();
@@ -80,9 +63,8 @@ LLVMTargetMachineRef machine_create(const Target *target) {
     if (target->abi) LLVMTargetMachineOptionsSetABI(options, target->abi);
     LLVMTargetMachineOptionsSetCodeGenOptLevel(options, LLVMCodeGenLevelDefault);
     LLVMTargetMachineOptionsSetRelocMode(options, relocation_mode(target));
-    LLVMTargetMachineRef machine = LLVMCreateTargetMachineWithOptions(back_end, triple, options);
+    LLVMTargetMachineRef machine = LLVMCreateTargetMachineWithOptions(back_end, triple.text, options);
     LLVMDisposeTargetMachineOptions(options);
-    LLVMDisposeMessage(triple);
     return machine;
 }
 

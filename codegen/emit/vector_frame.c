@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "codegen/targets/target_names.h"
+
 enum { LONGEST_VECTOR_BYTES = 128, MOST_NAMES = 64, WORD = 16 };
 
 /* Each register holds `constant + vectors * vlenb`. Other instructions leave nonsense here, but what feeds the
@@ -59,7 +61,7 @@ static void act(Registers *registers, const char *instruction) {
 int64_t vector_frame_bytes(const Target *target, Bytes code) {
     /* It is not told of floats or vectors, and so skips their instructions. */
     LLVMDisasmContextRef reader =
-        LLVMCreateDisasmCPUFeatures(target->triple, "", "+m,+zca,+zcb,+zba", NULL, 0, NULL, NULL);
+        LLVMCreateDisasmCPUFeatures(triple_for_llvm(target).text, "", "+m,+zca,+zcb,+zba", NULL, 0, NULL, NULL);
     Registers registers = {0};
     char text[128];
     for (size_t at = 0; at < code.size && !registers.reserved_vectors; at += (code.data[at] & 3) == 3 ? 4 : 2)

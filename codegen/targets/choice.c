@@ -43,19 +43,34 @@ static bool choose_system(Choice *choice, const char *text) {
     return !choice_is_arm32(choice) || strstr(text, "eabi");
 }
 
+static bool is_riscv_string(const char *name) {
+    return !strncmp(name, "rv32", 4) || !strncmp(name, "rv64", 4);
+}
+
+/* Whether the triple says that there is an FPU, which is optional on 32-bit Arm. */
+static bool promises_fpu(const char *system) {
+    return strstr(system, "eabihf") || strstr(system, "android");
+}
+
+static bool refuse_triple(Context *context, const char *triple, const char *first, const char *best) {
+    const char *whole = lowercase(context, triple);
+    if (is_riscv_string(whole) || cpu_named(context, whole, NULL, NULL).cpu)
+        return diagnose_error(context, NOWHERE, "'%s' is a CPU, not a target; give it to --cpu", triple);
+    return refuse_name(context, "target", triple,
+                       best ? arena_format(context, "%s%s", best, triple + strlen(first)) : NULL);
+}
+
 static bool choose_triple(Choice *choice, const char *triple) {
     Context *context = choice->context;
     char *first = lowercase(context, triple), *system = split(first, '-');
     Suggestion suggestion = {.wrong = first};
     choice->set = instruction_set_named(first, &suggestion);
-    if (!choice->set)
-        return refuse_name(context, "target", triple,
-                           suggestion.best ? arena_format(context, "%s%s", suggestion.best, triple + strlen(first))
-                                           : NULL);
-    Choice as_cortex_a = *choice;
-    as_cortex_a.set = instruction_set_named("armv7a", NULL);
-    if (!choice->set->baseline && *system && choose_system(&as_cortex_a, system) && !choice->target->bare_metal)
-        choice->set = as_cortex_a.set; /* which is what "arm" means where there is an operating system */
+    if (!choice->set) return refuse_triple(context, triple, first, suggestion.best);
+    /* With an operating system, "arm" means what it does to Debian's compilers. */
+    Choice hosted = *choice;
+    hosted.set = instruction_set_named(promises_fpu(system) ? "armv7a" : "armv5te", NULL);
+    if (!choice->set->baseline && *system && choose_system(&hosted, system) && !choice->target->bare_metal)
+        choice->set = hosted.set;
     if (choose_system(choice, *system ? system : choice->set->system)) return true;
     diagnose_error(context, NOWHERE, "unsupported target '%s'", triple);
     return diagnose_note(context, NOWHERE, "docs/platforms.md lists the systems of each architecture, such as %s-%s",
@@ -99,20 +114,27 @@ static bool choose_host(Choice *choice) {
  * float ABI or the system says so. */
 static bool assumes_no_fpu(const Choice *choice, const TargetRequest *request, const char *name) {
     bool names_core = request->cpu && strncmp(name, "armv", strlen("armv")) != 0;
-    return choice_is_arm32(choice) && !names_core && !request->float_abi && !strstr(choice->system, "eabihf") &&
-           !strstr(choice->system, "android");
+    return choice_is_arm32(choice) && !names_core && !request->float_abi && !promises_fpu(choice->system);
 }
 
-/* Whether a list of RISC-V's extensions lacks the doubles that Linux needs. */
-static bool is_too_small_for_linux(const char *suffixes) {
-    return (word_in(suffixes, "i") || word_in(suffixes, "e")) && !word_in(suffixes, "d") && !word_in(suffixes, "v");
+/* Whether the user's lists of RISC-V's extensions name a base, but not the doubles that Linux needs. */
+static bool is_too_small_for_linux(Context *context, const char *implied, const char *suffixes, const char *features) {
+    char *all = lowercase(context, arena_format(context, "%s+%s,%s", implied, suffixes, features ? features : ""));
+    for (char *at = all; (at = strpbrk(at, "+,"));) *at = ' ';
+    return (word_in(all, "i") || word_in(all, "e")) && !word_in(all, "d") && !word_in(all, "g") && !word_in(all, "v");
+}
+
+static bool is_triple(Context *context, const char *name) {
+    char *first = lowercase(context, name), *rest = split(first, '-');
+    const InstructionSet *set = instruction_set_named(first, NULL);
+    return set && (!*rest || system_named(rest, set->architecture, &(System){0}));
 }
 
 /* Takes GCC's suffixes too, as in cortex-m55+nomve. */
 static bool choose_cpu(Choice *choice, const TargetRequest *request, const char *words) {
     Context *context = choice->context;
     char *name = lowercase(context, words);
-    if (!strncmp(name, "rv32", 4) || !strncmp(name, "rv64", 4)) name = riscv_spell_out(context, name);
+    if (is_riscv_string(name)) name = riscv_spell_out(context, name);
     const char *suffixes = split(name, '+');
     if (!strcmp(name, "native"))
         return choose_host(choice) && features_append(&choice->features, choice->set->architecture, suffixes);
@@ -120,10 +142,11 @@ static bool choose_cpu(Choice *choice, const TargetRequest *request, const char 
     bool means_baseline = !strcmp(name, "generic") && choice->set && choice->set->architecture != ARCHITECTURE_THUMB;
     Suggestion suggestion = {.wrong = name};
     NamedCpu named = cpu_named(context, means_baseline ? choice->set->baseline : name, choice->set, &suggestion);
+    if (!named.cpu && is_triple(context, name))
+        return diagnose_error(context, NOWHERE, "'%s' is a target, not a CPU; give it to --target", words);
     if (!named.cpu) return refuse_name(context, "CPU", name, suggestion.best);
-    char *all = arena_format(context, "%s+%s", named.suffixes, suffixes);
-    for (char *at = all; (at = strchr(at, '+'));) *at = ' ';
-    if (!choice->system && !strcmp(named.cpu->instruction_set, "riscv64") && is_too_small_for_linux(all))
+    if (!choice->system && !strcmp(named.cpu->instruction_set, "riscv64") &&
+        is_too_small_for_linux(context, named.suffixes, suffixes, request->features))
         choose_triple(choice, "riscv64-unknown-elf");
     if (!adopt_cpu(choice, named.cpu)) return false;
     features_append(&choice->features, choice->set->architecture, named.suffixes);

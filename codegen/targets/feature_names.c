@@ -118,7 +118,8 @@ static size_t version_length(const char *text) {
     return minor ? major + 1 + minor : major;
 }
 
-/* An extension is one letter, or starts with z, s or x and runs to the next underscore. A version may follow either. */
+/* An extension is one letter, or starts with z, s or x and runs to the next underscore. A version may follow either.
+ * The draft 0.7 of V, which T-Head's cores have, encodes its instructions otherwise, and so counts as a maker's own. */
 char *riscv_spell_out(Context *context, const char *name) {
     Text text = {.context = context};
     const char *at = name + strlen("rv32");
@@ -126,7 +127,8 @@ char *riscv_spell_out(Context *context, const char *name) {
     for (at += strspn(at, "_"); *at && *at != '+'; at += strspn(at, "_")) {
         size_t length = 1, whole = strchr("zsx", *at) ? strcspn(at, "_+") : 1 + version_length(at + 1);
         while (length + version_length(at + length) < whole) length++;
-        text_format(&text, "+%.*s", (int)length, at);
+        bool is_draft = strncmp(at, "v0p7", strlen("v0p7")) == 0;
+        text_format(&text, "+%s%.*s", is_draft ? "x" : "", (int)length, at);
         at += whole;
     }
     text_format(&text, "%s", at);

@@ -2,6 +2,7 @@
  * A row holds only what LLVM cannot be asked: which instructions a CPU has is LLVM's knowledge, not repeated here. */
 #include "codegen/targets/target_names.h"
 
+#include <stdio.h>
 #include <string.h>
 
 /* Within an architecture, code for an earlier row runs on a later one, give or take optional units. */
@@ -24,7 +25,7 @@ static const InstructionSet instruction_sets[] = {
      "generic", "linux-gnueabihf"},
     {"riscv32", "", ARCHITECTURE_RISCV, 4, "generic-rv32", "unknown-elf"},
     {"riscv64", "", ARCHITECTURE_RISCV, 8, "generic-rv64", "linux-gnu"},
-    {"wasm32", "", ARCHITECTURE_WASM, 4, "generic", "unknown-unknown"},
+    {"wasm32", "wasm", ARCHITECTURE_WASM, 4, "generic", "unknown-unknown"},
 };
 
 enum {
@@ -33,15 +34,31 @@ enum {
     WASM = 1 << ARCHITECTURE_WASM
 };
 
-/* The first row that has a word of the triple decides. A word may go on, as with a version. */
-static const struct {
+/* The first row that has a word of the triple decides. A word may go on, as with a version.
+ * Both of Windows's toolchains get MinGW's kind of object. They call functions alike, and Microsoft's kind would refer
+ * to _fltused, which only the C library defines. */
+typedef struct {
     const char *words;
     System system;
     unsigned architectures; /* a bit for each */
-} systems[] = {
-    {"wasi emscripten unknown none", SYSTEM_WASM, WASM},   {"linux", SYSTEM_LINUX, UNIX},
-    {"freebsd netbsd openbsd kfreebsd", SYSTEM_BSD, UNIX}, {"macos darwin ios", SYSTEM_APPLE, DESKTOP},
-    {"windows mingw32 win32", SYSTEM_WINDOWS, DESKTOP},
+    const char *for_llvm;
+} SystemName;
+
+static const SystemName systems[] = {
+    {"emscripten", SYSTEM_WASM, WASM, "unknown-emscripten"},
+    {"wasi", SYSTEM_WASM, WASM, "unknown-wasi"},
+    {"unknown none", SYSTEM_WASM, WASM, "unknown-unknown"},
+    {"gnux32 muslx32 gnu_ilp32", SYSTEM_LINUX, 0}, /* a 64-bit CPU with pointers of 32 bits */
+    {"android", SYSTEM_LINUX, UNIX, "unknown-linux-android"},
+    {"ohos", SYSTEM_LINUX, UNIX, "unknown-linux-ohos"},
+    {"linux", SYSTEM_LINUX, UNIX, "unknown-linux-gnu"},
+    {"freebsd kfreebsd", SYSTEM_BSD, UNIX, "unknown-freebsd-gnu"},
+    {"netbsd", SYSTEM_BSD, UNIX, "unknown-netbsd-gnu"},
+    {"openbsd", SYSTEM_BSD, UNIX, "unknown-openbsd-gnu"},
+    {"macos", SYSTEM_APPLE, DESKTOP, "apple-macos"},
+    {"darwin", SYSTEM_APPLE, DESKTOP, "apple-darwin"},
+    {"ios", SYSTEM_APPLE, DESKTOP, "apple-ios"},
+    {"windows mingw32 win32", SYSTEM_WINDOWS, DESKTOP, "pc-windows-gnu"},
 };
 
 /* After the names, each row has the multiply-adds that can start in a cycle, their latency, and the two data caches in
@@ -249,15 +266,52 @@ static bool has_part(const char *text, const char *words) {
     return false;
 }
 
+/* NULL for bare metal. WebAssembly's words mean nothing on another architecture. */
+static const SystemName *system_row(const char *text, Architecture architecture) {
+    for (const SystemName *row = systems; row < systems + COUNT(systems); row++)
+        if (has_part(text, row->words) && (row->system != SYSTEM_WASM || architecture == ARCHITECTURE_WASM)) return row;
+    return NULL;
+}
+
 bool system_named(const char *text, Architecture architecture, System *system) {
-    for (int i = 0; i < COUNT(systems); i++) {
-        *system = systems[i].system;
-        bool suits = systems[i].architectures >> architecture & 1;
-        if (has_part(text, systems[i].words) && (suits || *system != SYSTEM_WASM)) return suits;
-    }
-    *system = SYSTEM_NONE;
+    const SystemName *row = system_row(text, architecture);
+    *system = row ? row->system : SYSTEM_NONE;
+    if (row) return row->architectures >> architecture & 1;
     const char *last = strrchr(text, '-') ? strrchr(text, '-') + 1 : text;
     return architecture != ARCHITECTURE_WASM && word_in("none elf eabi eabihf", last);
+}
+
+/* Apple's linker warns of an object that states no version of the system. It refuses one for an iPhone in a program for
+ * the simulator or for Mac Catalyst ("macabi"), which are all that iOS means on x86-64. */
+static void spell_apple(const Target *target, const char *text, const char *name, char *spelling, size_t room) {
+    bool is_ios = has_part(text, "ios"),
+         is_simulated = has_part(text, "sim") || target->architecture == ARCHITECTURE_X86_64;
+    const char *kind = !is_ios ? "" : has_part(text, "macabi") ? "-macabi" : is_simulated ? "-simulator" : "";
+    const char *version = strpbrk(text, "123456789");
+    if (version)
+        (void)snprintf(spelling, room, "%s%.*s%s", name, (int)strspn(version, "0123456789."), version, kind);
+    else
+        (void)snprintf(spelling, room, "apple-%s%s",
+                       !is_ios                    ? "macos10.13"
+                       : has_part(text, "macabi") ? "ios14"
+                                                  : "ios12",
+                       kind);
+}
+
+Triple triple_for_llvm(const Target *target) {
+    Triple triple;
+    const char *text = strchr(target->triple, '-') + 1;
+    size_t first =
+        (size_t)snprintf(triple.text, sizeof triple.text, "%.*s", (int)(text - target->triple), target->triple);
+    const SystemName *row = system_row(text, target->architecture);
+    bool is_arm32 = target->architecture == ARCHITECTURE_THUMB || target->architecture == ARCHITECTURE_ARM;
+    const char *abi = !is_arm32 ? (row ? "" : "elf") : strstr(text, "eabihf") ? "eabihf" : "eabi";
+    if (row && row->system == SYSTEM_APPLE)
+        spell_apple(target, text, row->for_llvm, triple.text + first, sizeof triple.text - first);
+    else
+        (void)snprintf(triple.text + first, sizeof triple.text - first, "%s%s", row ? row->for_llvm : "unknown-none-",
+                       abi);
+    return triple;
 }
 
 bool instruction_set_admits(const InstructionSet *asked, const InstructionSet *set) {

@@ -44,6 +44,13 @@ bool instruction_set_admits(const InstructionSet *asked, const InstructionSet *s
 /* Reads what follows the first word of a triple. False if that is no system that the architecture has. */
 bool system_named(const char *text, Architecture architecture, System *system);
 
+/* The target's triple in words from the tables alone. LLVM reads more into the user's own, such as another format of
+ * object. */
+typedef struct {
+    char text[64];
+} Triple;
+Triple triple_for_llvm(const Target *target);
+
 /* Looks among words that are separated by spaces, and that may have suffixes which start with a plus. Returns the end
  * of the name there, or NULL. */
 const char *word_in(const char *words, const char *name);

@@ -2,6 +2,7 @@
 #include "codegen/targets/target.h"
 
 #include "codegen/targets/multiply_add.h"
+#include "codegen/targets/target_names.h"
 #include "tests/unit.h"
 
 static const struct {
@@ -45,6 +46,8 @@ static const struct {
      "generic-rv32 (riscv32-unknown-elf, ilp32f): 1 x 32 fpu fma half"},
     {{.cpu = "rv32ec"}, "generic-rv32 (riscv32-unknown-elf, ilp32e): 1 x 6"},
     {{.cpu = "rv64imac"}, "generic-rv64 (riscv64-unknown-elf, lp64): 1 x 12"},
+    {{.cpu = "rv64imac", .features = "+f,+D"}, "generic-rv64 (riscv64-linux-gnu, lp64d): 1 x 32 fpu fma"},
+    {{.cpu = "rv64gcv0p7_zfh"}, "generic-rv64 (riscv64-linux-gnu, lp64d): 1 x 32 fpu fma half"},
     {{.cpu = "rv64gcv_zvl1024b1p0"}, "generic-rv64 (riscv64-linux-gnu, lp64d): 16 x 32 fpu fma"},
     {{.cpu = "rv32imafc_zve32f_zvl128b"}, "generic-rv32 (riscv32-unknown-elf, ilp32f): 4 x 32 fpu fma"},
     {{.cpu = "rv32imafc_zve32f"}, "generic-rv32 (riscv32-unknown-elf, ilp32f): 1 x 32 fpu fma"},
@@ -55,11 +58,14 @@ static const struct {
     {{.cpu = "cortex-a7", .reproducible = true}, "cortex-a7 (armv7a-linux-gnueabihf): 1 x 32 fpu half"},
     {{.cpu = "cortex-a9+nofp"}, "cortex-a9 (armv7a-linux-gnueabi): 1 x 8"},
     {{"arm-linux-gnueabihf"}, "generic (armv7a-linux-gnueabihf): 4 x 15 fpu"},
+    {{"arm-linux-gnueabi"}, "arm926ej-s (armv5te-linux-gnueabi): 1 x 8"},
+    {{"arm-linux-gnueabi", "cortex-a7"}, "cortex-a7 (armv7a-linux-gnueabi): 4 x 15 fpu fma half"},
     {{"arm-linux-gnueabihf", "armv7-a+fp"}, "generic (armv7a-linux-gnueabihf): 1 x 32 fpu"},
     {{"arm-linux-gnueabihf", "cortex-a53"}, "cortex-a53 (armv7a-linux-gnueabihf): 4 x 15 fpu fma half"},
     {{"armv7a-linux-androideabi21"}, "generic (armv7a-linux-androideabi21): 4 x 15 fpu"},
     {{"arm-none-eabi", "cortex-a9"}, "cortex-a9 (armv7a-none-eabi): 4 x 15 fpu half"},
     {{"wasm32"}, "generic (wasm32-unknown-unknown): 4 x 14 fpu"},
+    {{"WASM"}, "generic (wasm32-unknown-unknown): 4 x 14 fpu"},
     {{"wasm32-wasip1", .features = "-simd128"}, "generic (wasm32-wasip1): 1 x 14 fpu"},
     {{"wasm32-unknown-emscripten", .features = "relaxed-simd"}, "generic (wasm32-unknown-emscripten): 4 x 14 fpu fma"},
     {{"arm64-apple-darwin"}, "apple-m1 (aarch64-apple-darwin): 4 x 32 fpu fma half"},
@@ -69,6 +75,13 @@ static const struct {
     {{.cpu = "help"}, "error: unknown CPU 'help'"},
     {{"aarch46-linux-gnu"}, "error: unknown target 'aarch46-linux-gnu'; did you mean 'aarch64-linux-gnu'?"},
     {{"riscv64-pc-windows-msvc"}, "error: unsupported target 'riscv64-pc-windows-msvc'"},
+    {{"x86_64-linux-gnux32"}, "error: unsupported target"},
+    {{"aarch64-linux-gnu_ilp32"}, "error: unsupported target"},
+    {{"RV64GCV"}, "error: 'RV64GCV' is a CPU, not a target; give it to --cpu"},
+    {{"apple-m1"}, "error: 'apple-m1' is a CPU"},
+    {{.cpu = "wasm32"}, "error: 'wasm32' is a target, not a CPU; give it to --target"},
+    {{.cpu = "arm64-apple-macos"}, "error: 'arm64-apple-macos' is a target"},
+    {{.cpu = "armv7-b"}, "error: unknown CPU 'armv7-b'"},
     {{"wasm32-linux"}, "error: unsupported target"},
     {{"armv7-linux"}, "error: unsupported target"},
     {{"arm-linux-gnueabihf", "cortex-m4"}, "error: CPU 'cortex-m4' belongs to thumbv7em"},
@@ -105,6 +118,30 @@ START_TEST(resolves) {
 }
 END_TEST
 
+static const char *const spellings[][2] = {
+    {"x86_64-linux-macho", "x86_64-unknown-linux-gnu"},
+    {"wasm32-wasi-elf", "wasm32-unknown-wasi"},
+    {"riscv32-esp-elf", "riscv32-unknown-none-elf"},
+    {"thumbv7em-none-eabihf", "thumbv7em-unknown-none-eabihf"},
+    {"armv7l-linux-musleabihf", "armv7a-unknown-linux-gnueabihf"},
+    {"aarch64-linux-android24", "aarch64-unknown-linux-android"},
+    {"x86_64-pc-windows-msvc", "x86_64-pc-windows-gnu"},
+    {"x86_64-apple-darwin", "x86_64-apple-macos10.13"},
+    {"arm64-apple-darwin23.1.0", "aarch64-apple-darwin23.1.0"},
+    {"aarch64-macos.13-none", "aarch64-apple-macos13"},
+    {"aarch64-apple-ios", "aarch64-apple-ios12"},
+    {"aarch64-apple-ios-sim", "aarch64-apple-ios12-simulator"},
+    {"x86_64-apple-ios15.2", "x86_64-apple-ios15.2-simulator"},
+    {"arm64-apple-ios-macabi", "aarch64-apple-ios14-macabi"},
+};
+
+START_TEST(gives_llvm_only_known_words) {
+    const Target *target = target_resolve(test_context(), &(TargetRequest){spellings[_i][0]});
+    Triple triple = triple_for_llvm(target);
+    ck_assert_str_eq(triple.text, spellings[_i][1]);
+}
+END_TEST
+
 START_TEST(knows_what_runs_here) {
     Context *context = test_context();
     const Target *host = target_resolve(context, &(TargetRequest){0});
@@ -119,5 +156,6 @@ END_TEST
 
 void add_tests(TCase *tests) {
     ADD_ROWS(tests, resolves, machines);
+    ADD_ROWS(tests, gives_llvm_only_known_words, spellings);
     tcase_add_test(tests, knows_what_runs_here);
 }

@@ -45,6 +45,8 @@ MACHINES = [
     (f"{ARM} -mcpu=cortex-r5 -mfloat-abi=hard", "cortex-r5 (armv7r-none-eabihf)", r"vmul.f32\ts"),
     (f"{ARM} -mcpu=arm926ej-s", "arm926ej-s (armv5te-none-eabi)", "__aeabi_fmul"),
     (f"{CLANG}aarch64-linux-android", "generic (aarch64-linux-android)", r"fmul\tv"),
+    (f"{CLANG}x86_64-unknown-freebsd14", "x86-64 (x86_64-unknown-freebsd)", r"\tmulps"),
+    (f"{CLANG}armv7-unknown-freebsd-gnueabihf", "cortex-a8 (armv7a-unknown-freebsd-eabihf)", "vmul.f32"),
     (f"{CLANG}wasm32", "generic (wasm32-unknown-unknown)", "f32.mul"),
     (f"{CLANG}wasm32-wasi -msimd128", "generic (wasm32-wasi)", "f32x4.mul"),
     (f"{CLANG}arm64-apple-macos12", "apple-m1 (aarch64-apple-macosx12.0.0)", "build_version macos, 12"),
@@ -87,6 +89,10 @@ class Flags(CommandTest):
             printed = self.flags(f"{compiler} -mcpu=cortex-m4 -ffixed-r9 -mlong-calls -mno-unaligned-access").stdout
             self.assertIn("+strict-align,+reserve-r9,+long-calls", printed)
             self.assertNotIn("strict-align", self.flags(f"{compiler} -mcpu=cortex-m4").stdout)
+
+    def test_the_dot_product_of_x86_is_followed(self):
+        self.assertIn("-avx512vnni", self.flags(f"{CLANG}x86_64-linux -march=cascadelake -mno-avx512vnni").stdout)
+        self.assertIn("+avxvnni", self.flags(f"{CLANG}x86_64-linux -mavxvnni").stdout)
 
     def digits_for(self, command):
         """The object's sections and relocations, and its disassembly."""
