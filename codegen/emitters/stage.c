@@ -48,6 +48,8 @@ static bool has_few_planes(const Frame *frame) {
     const Kernel *kernel = frame->kernel;
     for (const Term *term = kernel->window.source.terms; term != expression_root(&kernel->window.source); term++)
         if (term->access.strides[kernel->window.rank - 1] > 1) return false;
+    /* The last groups of a narrow layer may fill only a part of each staged pixel. */
+    if (panel_of(kernel)->strides[kernel->window.rank - 1] != staged_channels(frame)) return false;
     return !target->bare_metal && target->lanes > 1 && staged_channels(frame) <= MAX_INTERLEAVED;
 }
 

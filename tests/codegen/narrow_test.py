@@ -54,6 +54,13 @@ class NarrowTest(NetworkTest):
         report = self.report(model, "--cpu", "skylake-avx512", "--precision", "fp32")
         self.assertEqual(report["weight_bytes"], (32 * 4 * 3 * 3 + 32) * 4)
 
+    def test_a_last_group_that_is_alone_is_read_from_planes(self):
+        net = Network((1, 36, 4, 40))
+        net.call(f"nn.conv2d(%x, {net.weight(36, 4, 3, 3)}, groups=9, padding=[1, 1])")
+        model, flags = self.save(net), ["--precision", "fp32", "--imitate", "haswell"]
+        self.assertIn("lanes to a group", self.report(model, *flags)["steps"][0]["description"])
+        self.assertLess(error_of(self.run_model(model, *flags), self.expected(net)), 1e-6)
+
     def test_vectors_avoid_a_short_axis(self):
         net = Network((3, 100, 3))
         sums = net.call("sum(%x * %x, axis=[2])")
