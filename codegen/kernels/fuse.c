@@ -103,6 +103,7 @@ static void find_shared(Fusion *fusion, const Lowered *lowered) {
             if (fusion->usages[operand].decoding && j == 0 && decodes_cheaply(reader))
                 fusion->usages[operand].shared = true;
             fusion->usages[operand].readers++;
+            fusion->usages[operand].reader = reader;
             sinks[operand] = sink;
         }
     }
@@ -210,7 +211,8 @@ static Formula fuse_map(Fusion *fusion, const Primitive *primitive) {
     return formula;
 }
 
-static bool is_transpose(const Primitive *view) {
+bool is_transpose(const Primitive *view) {
+    if (view->kind != PRIMITIVE_VIEW) return false;
     for (int axis = 0; axis < view->type.rank; axis++)
         if (view->type.shape[axis] > 1 && view->view->step[axis] != 1) return false;
     return type_elements(&view->type) == type_elements(&view->operands[0]->type);
@@ -245,7 +247,8 @@ static Formula fuse_reshape(Fusion *fusion, const Primitive *primitive) {
     }
     Layout layout = formula_layout(fusion, operand);
     layout = layout_for_reshape(&operand->type, &layout, &primitive->type);
-    Expression stored = expression_create(fusion->context, store_in_layout(fusion, operand, &layout), &operand->type);
+    Access room = room_for_moving(fusion, operand, &layout);
+    Expression stored = expression_create(fusion->context, store_at(fusion, operand, &room), &operand->type);
     expression_reshape(fusion->context, &stored, &primitive->type);
     return (Formula){expression_root(&stored)};
 }

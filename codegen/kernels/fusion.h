@@ -39,7 +39,8 @@ typedef struct {
     bool stays_wide; /* it is stored as float32 despite `storage`, so that all readers see the same number */
     int decoding;    /* if it is a small integer that was widened and then met only constants, how many maps did that */
     int readers;
-    bool shared; /* its readers end in different kernels, so it must be computed once, ahead of them */
+    const Primitive *reader; /* one of them */
+    bool shared;             /* its readers end in different kernels, so it must be computed once, ahead of them */
 
     /* Where the value is wanted in the end, so that it can be written there at once: within the concatenation `whole`
      * from `start` on, or else in an output, or else where a marker keeps it. */
@@ -77,6 +78,12 @@ bool enter_anchor(const Fusion *fusion, const Formula *formula, Expression *expr
 
 /* A new buffer in the workspace for the primitive's value, with its axes in this order. */
 Access new_room(Fusion *fusion, const Primitive *primitive, const Layout *layout);
+
+/* The same for a value that is about to be reshaped. If it is only moved from there into a concatenation, this is its
+ * place in that. */
+Access room_for_moving(Fusion *fusion, const Primitive *primitive, const Layout *layout);
+
+bool is_transpose(const Primitive *view);
 
 /* Three ways to put a value in memory. The first stores it at a given place, and the second in a new buffer with a
  * given layout; both return a load from there. The third picks the best place, or leaves a value where it is if it is a

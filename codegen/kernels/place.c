@@ -73,6 +73,39 @@ static Access best_room(Fusion *fusion, const Primitive *primitive, const Layout
     return new_room(fusion, primitive, layout);
 }
 
+/* Follows a value through the reshapes and transposes that are its only readers, to its place in a concatenation.
+ * `wanted` are the strides that a buffer of its own would have. */
+static bool find_place(Fusion *fusion, const Primitive *value, const int64_t *wanted, Access *place, int depth) {
+    const Usage *usage = &fusion->usages[value->index];
+    const Primitive *reader = usage->reader;
+    if (usage->readers != 1 || usage->output || value->type.extents || depth == MAX_NESTED_ROOMS) return false;
+    if (usage->whole) {
+        Layout layout = layout_of_strides(&value->type, wanted);
+        *place = best_room(fusion, value, &layout, 0);
+        return true;
+    }
+    int64_t moved[MAX_RANK] = {0};
+    if (is_transpose(reader)) {
+        for (int axis = 0; axis < reader->type.rank; axis++)
+            if (reader->type.shape[axis] > 1) moved[axis] = wanted[reader->view->source[axis]];
+    } else if (reader->kind != PRIMITIVE_RESHAPE || !strides_reshape(&value->type, wanted, &reader->type, moved)) {
+        return false;
+    }
+    Access later;
+    if (!find_place(fusion, reader, moved, &later, depth + 1)) return false;
+    *place = (Access){later.buffer, later.offset, .drift = later.drift};
+    if (reader->kind == PRIMITIVE_RESHAPE)
+        return strides_reshape(&reader->type, later.strides, &value->type, place->strides);
+    for (int axis = 0; axis < reader->type.rank; axis++)
+        if (reader->type.shape[axis] > 1) place->strides[reader->view->source[axis]] = later.strides[axis];
+    return true;
+}
+
+Access room_for_moving(Fusion *fusion, const Primitive *primitive, const Layout *layout) {
+    Access own = new_room(fusion, primitive, layout), place;
+    return find_place(fusion, primitive, own.strides, &place, 0) ? place : own;
+}
+
 /* Ends an anchor's result in a store, and adds the kernel to the program. False if the destination cannot be described
  * by strides over the anchor's space. */
 static bool finish_anchor(Fusion *fusion, const Primitive *primitive, const Access *destination) {

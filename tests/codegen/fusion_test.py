@@ -70,6 +70,12 @@ class InPlaceTest(FusionTest):
             self.check(start + f"concatenate((%p.0, reverse(%p.1, axis={axis}), %p.2), axis={axis})", {"x": self.X},
                        [np.concatenate([parts[0], np.flip(parts[1], axis), parts[2]], axis)], "map map map map")
 
+    def test_an_enlarged_image_is_written_into_its_concatenation(self):
+        small, large = RANDOM.standard_normal((1, 3, 4, 5), np.float32), RANDOM.standard_normal((1, 2, 8, 10), np.float32)
+        expected = np.concatenate([large * 2, small.repeat(2, 2).repeat(2, 3)], 1)
+        self.check("concatenate((%large * 2f, nn.upsampling(%small, scale_h=2.0, scale_w=2.0)), axis=1)",
+                   {"small": small, "large": large}, [expected], "map map")
+
 
 def sigmoid(x):
     return 1 / (1 + np.exp(-x))
