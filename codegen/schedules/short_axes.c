@@ -13,10 +13,12 @@ enum { LONGEST_RUN = 256 };
 /* For each point of the last two axes, with vectors along one of them. */
 static double point_cycles(const Kernel *kernel, const Type *space, int axis, int64_t lanes) {
     enum { LOOP_CYCLES = 2 };
-    if (kernel->kind == KERNEL_MAP) return (evaluation_cycles(&kernel->result, axis, lanes) + LOOP_CYCLES) / (double)lanes;
+    if (kernel->kind == KERNEL_MAP)
+        return (evaluation_cycles(&kernel->result, axis, lanes) + LOOP_CYCLES) / (double)lanes;
     if (kernel_reduces(kernel, axis)) lanes = 1; /* a short sum is taken one by one */
     double each = evaluation_cycles(&kernel->reduction.source, axis, lanes) + LOOP_CYCLES;
-    return (each + evaluation_cycles(&kernel->result, axis, lanes) / (double)space->shape[space->rank - 1]) / (double)lanes;
+    return (each + evaluation_cycles(&kernel->result, axis, lanes) / (double)space->shape[space->rank - 1]) /
+           (double)lanes;
 }
 
 /* Cuts the axis before the last into runs, and puts those innermost. */
@@ -35,7 +37,8 @@ static void avoid_short_axis(const Scheduler *scheduler, Kernel *kernel) {
     int last = space.rank - 1, lanes = scheduler->target->lanes;
     if (last < 1 || space.rank == MAX_RANK || 2 * space.shape[last] > lanes || space.shape[last - 1] < lanes) return;
     if (kernel->kind == KERNEL_REDUCE && (kernel_reduces(kernel, last - 1) || !kernel_reduces(kernel, last))) return;
-    if (point_cycles(kernel, &space, last - 1, lanes) > 0.8 * point_cycles(kernel, &space, last, space.shape[last])) return;
+    if (point_cycles(kernel, &space, last - 1, lanes) > 0.8 * point_cycles(kernel, &space, last, space.shape[last]))
+        return;
     int64_t run = largest_divisor(space.shape[last - 1], LONGEST_RUN);
     Expression *expressions[MAX_EXPRESSIONS];
     for (int i = kernel_editable_expressions(kernel, expressions) - 1; i >= 0; i--)
