@@ -41,10 +41,14 @@ static Compiled *emit_within_ram(Context *context, const Plan *fastest, int64_t 
             APPEND(context, plans, count, plan);
         }
         Compiled *compiled = emit_plans(context, plans, count, io_bytes, options);
-        if (!compiled || !options->max_ram || compiled->workspace_bytes > room ||
-            ram_bytes(compiled) <= options->max_ram)
-            return compiled;
-        stack_bytes = compiled->stack_bytes;
+        if (!compiled || !options->max_ram || ram_bytes(compiled) <= options->max_ram) return compiled;
+        if (compiled->workspace_bytes <= room) {
+            stack_bytes = compiled->stack_bytes;
+            continue;
+        }
+        if (count == 1 || room <= 0) return compiled;
+        /* One variant found no room, while another may have kept a plan with more stack than its smallest has. */
+        stack_bytes = options->max_ram;
     }
 }
 
