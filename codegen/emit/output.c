@@ -54,10 +54,21 @@ static bool emit(Emitter *emitter, LLVMModuleRef module, LLVMCodeGenFileType typ
     return !listener->error[0] || refuse(emitter, listener->error);
 }
 
+/* With an operating system, the assembly for 32-bit Arm starts by naming the baseline's FPU. That overrides the
+ * assembler's flags, so it would refuse the extensions that the functions use. */
+static void admit_arm_extensions(Emitter *emitter) {
+    static const char directives[] = ".fpu neon-vfpv4\n.arch_extension idiv";
+    const Target *target = emitter->target;
+    if (target->architecture == ARCHITECTURE_ARM && !target->bare_metal && strstr(target->triple, "v7"))
+        LLVMAppendModuleInlineAsm(emitter->module, directives, strlen(directives));
+}
+
 static bool write_text(Emitter *emitter, Listener *listener, Bytes *text) {
     weights_define(emitter);
-    if (emitter->options->format == CODE_ASSEMBLY)
+    if (emitter->options->format == CODE_ASSEMBLY) {
+        admit_arm_extensions(emitter);
         return emit(emitter, emitter->module, LLVMAssemblyFile, listener, text);
+    }
     const char *printed = machine_take_message(emitter->context, LLVMPrintModuleToString(emitter->module));
     *text = (Bytes){(const uint8_t *)printed, strlen(printed)};
     return true;

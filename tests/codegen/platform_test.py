@@ -125,6 +125,11 @@ class PlatformTest(PlatformCase):
             np.testing.assert_array_equal(self.run_on(name, model).view(np.uint32)[:48], expected[:48])
         np.testing.assert_array_equal(self.run_on("a7", model, "--reproducible").view(np.uint32), expected)
 
+    def test_the_assembly_for_neon_assembles(self):
+        self.ampc(self.write("net.ir", SUBNORMALS), "--precision=fp32", "--cpu=cortex-a7", "--emit=asm", "-o", "net.s")
+        self.execute("arm-linux-gnueabihf-gcc", "-c", "net.s")
+        self.assertRegex(self.execute("arm-linux-gnueabihf-objdump", "-d", "net.o").stdout, r"vcvt\.f16\.f32\td")
+
     def test_an_older_32_bit_arm_is_refused(self):
         self.write("x.bin", bytes(64))
         self.build_for("a7", [self.write("net.ir", SUBNORMALS), "--precision=fp32"])
