@@ -8,6 +8,7 @@
 #include "codegen/search/locality.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "codegen/plan/chain.h"
 #include "codegen/search/chains.h"
@@ -16,6 +17,7 @@
 enum {
     LONGEST_CHAIN = 6,
     MOST_GROWTH_PERCENT = 10, /* of the workspace */
+    LINE_BYTES = 64,          /* of the cache */
     FAR_BYTES_A_CYCLE = 8,
     SLID_BYTES_A_CYCLE = 8,
     CALL_CYCLES = 500,        /* with the time in which the core learns the kernel's loops again */
@@ -33,20 +35,28 @@ typedef struct {
     int workers;
 } Traffic;
 
-/* A load or store may touch only a part of its buffer, as those of a concatenation do. */
+/* A load or store may touch only a part of its buffer, as those of a concatenation do. But the cache moves whole lines,
+ * with whatever lies between its elements. */
 static double touched_bytes(const Argument *argument) {
     const Access *access = &argument->term->access;
     const Type *space = &argument->expression->space;
     double elements = 1;
-    for (int axis = 0; axis < space->rank; axis++)
-        if (access->strides[axis]) elements *= (double)space->shape[axis];
-    return fmin(elements * dtypes[access->buffer->dtype].bytes, (double)buffer_bytes(access->buffer));
+    int64_t apart = LINE_BYTES;
+    for (int axis = 0; axis < space->rank; axis++) {
+        if (!access->strides[axis] || space->shape[axis] == 1) continue;
+        elements *= (double)space->shape[axis];
+        apart = minimum(apart, llabs(access->strides[axis]) * dtypes[access->buffer->dtype].bytes);
+    }
+    return fmin(elements * (double)apart, (double)buffer_bytes(access->buffer));
 }
 
-/* Whether it loads what the kernel before has just stored. */
+/* Whether it touches the lines that the kernel before has just stored: it loads them, or stores in between. */
 static bool follows_store(const ScheduledKernel *kernel, const Argument *argument) {
-    return !argument_is_stored(argument) && scheduled_output(kernel - 1)->use == argument->use &&
-           argument->use->writers == 1;
+    const Argument *store = scheduled_output(kernel - 1);
+    if (store->use != argument->use) return false;
+    if (!argument_is_stored(argument)) return argument->use->writers == 1;
+    int64_t distance = llabs(argument->term->access.offset - store->term->access.offset);
+    return distance * dtypes[store->use->buffer->dtype].bytes < LINE_BYTES;
 }
 
 static Traffic traffic_of(const ScheduledProgram *program, Chain chain) {
