@@ -250,8 +250,10 @@ static const Tensor **evaluate_with(const Trial *trial, const Intruder *intruder
 static void check_wild_element(const Trial *trial, const Loaded *loaded) {
     static const double wild_numbers[] = {NAN, INFINITY, -1e30};
     if (!model_needs(trial->model, 0) || !dtypes[trial->model->values[0].tensor->type.dtype].is_float) return;
-    Intruder wild = {0, wild_numbers[trial->seed % COUNT(wild_numbers)]};
-    if (wild.number < 0 && rewrite_of(trial->seed)->narrow == DTYPE_FLOAT16) wild.number = -INFINITY; /* once stored */
+    Intruder wild = {0, wild_numbers[trial->seed / COUNT(settings) % COUNT(wild_numbers)]};
+    /* In float16 the huge number becomes an infinity, so the evaluator must be given one too. */
+    const RewriteOptions *rewrite = rewrite_of(trial->seed);
+    if (wild.number < 0 && rewrite->narrow == DTYPE_FLOAT16 && !rewrite->weights_only) wild.number = -INFINITY;
     const Tensor **reached = evaluate_with(trial, &(Intruder){0, NAN});
     const Tensor **changed = isnan(wild.number) ? reached : evaluate_with(trial, &wild);
     const Tensor **outputs = run(trial, loaded, &wild, RUN_OK);
