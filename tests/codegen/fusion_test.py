@@ -71,7 +71,8 @@ class InPlaceTest(FusionTest):
                        [np.concatenate([parts[0], np.flip(parts[1], axis), parts[2]], axis)], "map map map map")
 
     def test_an_enlarged_image_is_written_into_its_concatenation(self):
-        small, large = RANDOM.standard_normal((1, 3, 4, 5), np.float32), RANDOM.standard_normal((1, 2, 8, 10), np.float32)
+        small = RANDOM.standard_normal((1, 3, 4, 5), np.float32)
+        large = RANDOM.standard_normal((1, 2, 8, 10), np.float32)
         expected = np.concatenate([large * 2, small.repeat(2, 2).repeat(2, 3)], 1)
         self.check("concatenate((%large * 2f, nn.upsampling(%small, scale_h=2.0, scale_w=2.0)), axis=1)",
                    {"small": small, "large": large}, [expected], "map map")

@@ -86,6 +86,16 @@ class PlanTest(NetworkTest):
             found = self.run_model(model, *flags, "--threads", threads)
             self.assertLess(error_of(found, self.expected(network(batch))), 1e-5)
 
+    def test_turns_in_the_cache_leave_a_residual_to_be_added_in_place(self):
+        net = Network((1, 2, 56, 56))
+        x = net.convolve("%x", 2, 256, 1)
+        for _ in range(3):
+            inner = net.call(f"nn.relu({net.convolve(x, 256, 64, 1)})")
+            x = net.call(f"nn.relu({net.convolve(inner, 64, 256, 1)} + {x})")
+        net.convolve(net.call(f"reverse({x}, axis=2)"), 256, 2, 1)
+        report = self.report(self.save(net), "--precision", "fp32", "--cpu", "icelake-server")
+        self.assertLess(report["workspace_bytes"], 1.5 * 56 * 56 * 256 * 4)
+
     def test_a_missed_budget_names_one_that_holds(self):
         model = self.save(residual_network())
         least = self.least_ram([*model, *FIRMWARE])
