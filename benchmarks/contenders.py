@@ -75,8 +75,8 @@ class Model:
             details = Interpreter(str(self.file(1))).get_input_details()
             return [(port["name"], list(port["shape"]), np.dtype(port["dtype"])) for port in details]
         types = {port.name: port.type.tensor_type for port in load(self.file(1)).graph.input}
-        return [(name, [size.dim_value or 1 for size in kind.shape.dim], helper.tensor_dtype_to_np_dtype(kind.elem_type))
-                for name, kind in types.items()]
+        return [(name, [size.dim_value or 1 for size in kind.shape.dim],
+                 helper.tensor_dtype_to_np_dtype(kind.elem_type)) for name, kind in types.items()]
 
     def feed(self, batch: int, seed: int = 0) -> Feed:
         return {name: draw(name, [batch * shape[0], *shape[1:]], dtype, seed) for name, shape, dtype in self.ports}

@@ -70,13 +70,26 @@ static bool has_fixed_samples(const Kernel *kernel) {
     return kernel->window.axes[0].taps == 1 && !kernel_pads(kernel, 0);
 }
 
+/* A cell is trusted by a pixel of each output's window (emitters/winograd_inputs.c). So no window may lie wholly in the
+ * padding, nor may the middle tap of a dilated one. */
+static bool has_anchors(const Kernel *kernel) {
+    for (int axis = 0; axis < kernel->window.rank; axis++) {
+        const WindowAxis *window = &kernel->window.axes[axis];
+        int64_t middle = window->taps / 2 * window->dilation;
+        int64_t earliest = window->dilation > 1 ? middle : 0, latest = window->dilation > 1 ? middle : window->taps - 1;
+        int64_t last_start = (window->outputs - 1) * window->stride - window->before;
+        if (window->before > latest || last_start + earliest >= kernel->window.source.space.shape[axis]) return false;
+    }
+    return true;
+}
+
 static bool has_the_shape(const Target *target, const Kernel *kernel) {
     const Term *source = expression_root(&kernel->window.source);
     return kernel_taps(kernel) > 1 && kernel->window.dtype == DTYPE_FLOAT32 && kernel_groups(kernel) == 1 &&
            !kernel->window.float16_sums && term_is_plain_load(source) &&
            source->access.strides[channel_axis(kernel)] == 1 && term_is_constant_load(kernel_weights_load(kernel)) &&
            kernel_channels(kernel) >= FEWEST_CHANNELS && kernel_channels(kernel) % target->lanes == 0 &&
-           kernel_columns(kernel) % target->lanes == 0 && has_fixed_samples(kernel);
+           kernel_columns(kernel) % target->lanes == 0 && has_fixed_samples(kernel) && has_anchors(kernel);
 }
 
 /* The most channels whose transformed weights leave most of the second-level cache to the inputs and sums. */

@@ -178,6 +178,12 @@ class WinogradTest(ModelTest):
             np.testing.assert_array_equal(y[~finite], expected[~finite], str(taps))
             np.testing.assert_array_less(np.abs(y[finite] - expected[finite]), allowed[finite], str(taps))
 
+    def test_a_window_that_lies_in_the_padding_gives_exactly_its_bias(self):
+        x, w = 1e9 * RANDOM.standard_normal((1, 24, 24, 64)), RANDOM.standard_normal((3, 3, 64, 64))
+        body = 'nn.conv2d(%x, %w, padding=[3, 3], data_layout="NHWC", kernel_layout="HWIO") + 1f'
+        [[y]] = self.results(body, {"x": x}, {"w": w}, "--precision", "fp32")
+        np.testing.assert_array_equal([y[0], y[-1], y[:, 0], y[:, -1]], 1)
+
     def test_an_outlier_reaches_only_the_outputs_that_read_it(self):
         x = RANDOM.standard_normal((47, 41, 64), np.float32)
         x[20:29, :9] = 0
