@@ -78,6 +78,11 @@ class Model:
         return [(name, [size.dim_value or 1 for size in kind.shape.dim],
                  helper.tensor_dtype_to_np_dtype(kind.elem_type)) for name, kind in types.items()]
 
+    def has_bytes(self) -> bool:
+        """Of a TensorFlow Lite file: whether any of its tensors is quantized."""
+        tensors = Interpreter(str(self.file(1))).get_tensor_details()
+        return any(np.dtype(tensor["dtype"]).itemsize == 1 for tensor in tensors)
+
     def feed(self, batch: int, seed: int = 0) -> Feed:
         return {name: draw(name, [batch * shape[0], *shape[1:]], dtype, seed) for name, shape, dtype in self.ports}
 

@@ -84,7 +84,7 @@ HOPELESS = 3  # times as slow
 # of torchvision's the bound is at least this multiple of the error that PyTorch makes on it in bfloat16. ampc's int8
 # may have no more error than the fastest peer's.
 ERROR_BOUNDS = {"fp32": (1e-4, 2e-3), "fp16": (0.01, 0.5), "bf16": (0.05, 2.0)}
-QUANTIZED_FILE_BOUND = 0.05  # XNNPACK does not round as TensorFlow Lite's reference kernels do
+QUANTIZED_FILE_BOUND = 0.05  # XNNPACK rounds in its own way, and quantizes the floats that meet int8 weights
 
 
 @dataclass
@@ -137,7 +137,7 @@ def measure_errors(model: Model, calls: dict[str, Call]) -> tuple[dict[str, floa
 def error_bound(model: Model, contender: Contender, peer_error: float) -> float:
     if not isinstance(contender, Ampc) or contender.precision == "int8":
         return math.inf
-    if model.is_tflite and model.ports[0][2].kind != "f":
+    if model.is_tflite and model.has_bytes():
         return QUANTIZED_FILE_BOUND
     least, multiple = ERROR_BOUNDS[contender.precision]
     return max(least, multiple * peer_error)
