@@ -7,8 +7,6 @@
 #include "support/name_table.h"
 #include "support/text.h"
 
-enum { LONGEST_PARAMETER = 48 };
-
 /* Each word has a space on either side. Names that end in _t are avoided too. */
 static const char reserved[] =
     /* The stub's own. */
@@ -49,8 +47,7 @@ char *identifier_upper(Context *context, const char *identifier) {
     return upper;
 }
 
-/* Words of letters and digits with one underscore between them: C and C++ reserve the other uses of underscores. */
-static const char *plain_words(Context *context, const char *name) {
+const char *identifier_words(Context *context, const char *name) {
     char *words = NEW_ARRAY(context, char, LONGEST_PARAMETER + 2);
     int length = 0;
     for (const char *at = name; *at && length < LONGEST_PARAMETER; at++) {
@@ -71,7 +68,7 @@ static bool is_reserved(Context *context, const char *name) {
 void identifiers_make_distinct(Context *context, const char **names, int count) {
     NameTable taken = {.context = context};
     for (int i = 0; i < count; i++) {
-        const char *name = plain_words(context, names[i]);
+        const char *name = identifier_words(context, names[i]);
         while (is_reserved(context, name) || name_table_find(&taken, name, strlen(name)))
             name = arena_format(context, "%s_%d", name, i);
         names[i] = name_table_enter(&taken, name, strlen(name))->name;

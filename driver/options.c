@@ -124,10 +124,12 @@ static bool parse_work(Context *context, const Option *option, const char *value
 /* The name becomes the end of a parameter's, so it must be one that the header can use as it is. */
 static bool parse_bank(Context *context, const Option *option, const char *value, void *field) {
     size_t length = strcspn(value, "=");
-    const char *wanted = arena_format(context, BANK_PARAMETER "%.*s", (int)length, value), *parameter = wanted;
-    identifiers_make_distinct(context, &parameter, 1);
+    const char *wanted = arena_format(context, BANK_PARAMETER "%.*s", (int)length, value);
+    const char *parameter = identifier_words(context, wanted);
     if (!value[length] || strcasecmp(parameter, wanted) != 0)
-        return refuse(context, option, value, "a name of letters and digits, and a size, as in dtcm=32K");
+        return refuse(context, option, value,
+                      arena_format(context, "a name of up to %zu letters and digits, and a size, as in dtcm=32K",
+                                   LONGEST_PARAMETER - strlen(BANK_PARAMETER)));
     Bank bank = {parameter + strlen(BANK_PARAMETER)};
     if (!parse_size(context, option, value + length + 1, &bank.bytes)) return false;
     Banks *banks = field;

@@ -243,7 +243,9 @@ class SteppingTest(RigTest):
             "net.ir",
             "def @main(%job: float32, %weights: float32, %workspace_a: float32) { %job + %weights + %workspace_a }",
         )
-        self.build("net.ir", "--precision=fp32", "--ram=a=1K", "--step-work=1K", "--weights-out=file.bin")
+        banks = ["--ram=a=1K", "--ram=t=1K"]  # no tensor's name may end in _t, but a bank's may
+        self.build("net.ir", "--precision=fp32", *banks, "--step-work=1K", "--weights-out=file.bin")
+        self.assertIn("void *workspace_a, void *workspace_t", self.read("net.h"))
         self.execute("cc", *STRICT, "-std=c99", "-fsyntax-only", "-xc", "net.h")
 
     def test_bad_usage(self):
@@ -252,6 +254,7 @@ class SteppingTest(RigTest):
             ("--ram=32K", "dtcm=32K"),
             ("--ram==32K", "dtcm=32K"),
             ("--ram=a-b=1K", "dtcm=32K"),
+            (f"--ram={'a' * 39}=1K", "up to 38"),
             ("--ram=a=0", "64K"),
             ("--ram=sram=32K --ram=SRAM=256K", "two banks of RAM are called 'sram'"),
             (" ".join(f"--ram=a{i}=1K" for i in range(9)), "at most 8"),
