@@ -104,6 +104,7 @@ typedef struct {
     int64_t offset, bytes;
     int first_step, last_step;
     int bank;
+    Dtype dtype;
 } BufferFacts;
 
 /* The offsets of buffers count through all the banks, as if those lay end to end. */

@@ -75,7 +75,7 @@ static void describe_plan(Context *context, const Plan *plan, Compiled *compiled
     for (int i = 0; i < plan->tenant_count; i++) {
         const Home *home = plan->tenants[i];
         BufferFacts facts = {home->writer,     home->role,      home->offset, home->bytes,
-                             home->first_call, home->last_call, home->bank};
+                             home->first_call, home->last_call, home->bank,   home->buffer->dtype};
         APPEND(context, compiled->buffers, compiled->buffer_count, facts);
     }
     for (int i = 0; i < weights->packing_count; i++) {

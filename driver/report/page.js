@@ -173,7 +173,7 @@ function findPeak() {
 function drawWorkspace() {
   const section = find("#workspace");
   if (!facts.buffers.length) return add(section, "p", {}, "No value passes through the workspace.");
-  const kindOf = buffer => (buffer.role === "tensor" ? precisionOf(operators.get(buffer.id)) : buffer.role);
+  const kindOf = buffer => (buffer.role === "tensor" ? precisionOf(buffer) : buffer.role);
   const kinds = new Set(facts.buffers.map(kindOf));
   const legend = [...PRECISIONS, ["lines", "line buffer"], ["scratch", "scratch"]];
   addLegend(section.firstElementChild, legend.filter(([kind]) => kinds.has(kind)));
@@ -185,7 +185,7 @@ function drawWorkspace() {
     const bank = facts.banks.find(each => each.name === buffer.bank);
     const place = bank ? `${exact(offset - bank.offset)} of ${bank.name}` : exact(offset);
     link(chart.box(kindOf(buffer), [first, last + 1], [offset, offset + buffer.bytes], id ?? "", operators.get(id)?.op), id,
-      [`${buffer.role}: ${exact(buffer.bytes)} bytes at ${place}, steps ${first} to ${last}`, facts.steps[first]?.description]);
+      [`${buffer.role}: ${exact(buffer.bytes)} bytes of ${buffer.dtype} at ${place}, steps ${first} to ${last}`, facts.steps[first]?.description]);
   }
   for (const bank of facts.banks.slice(1)) chart.level(bank.offset, `${bank.name}, from here up`);
   chart.caption(peakStep, `peak: ${bytes(peakBytes)} live at step ${peakStep}`);

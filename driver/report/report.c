@@ -165,6 +165,7 @@ static void add_plan(const Build *build, cJSON *root) {
         const BufferFacts *buffer = &compiled->buffers[i];
         cJSON *row = add_row_for(context, buffers, buffer->node);
         json_add_text(context, row, "role", buffer->role);
+        json_add_text(context, row, "dtype", dtypes[buffer->dtype].name);
         if (build->codegen.bank_count) json_add_text(context, row, "bank", build->codegen.banks[buffer->bank].name);
         json_add_integer(row, "offset", buffer->offset);
         json_add_integer(row, "bytes", buffer->bytes);

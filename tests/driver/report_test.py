@@ -75,6 +75,18 @@ class Report(CommandTest):
             ],
         )
 
+    def test_a_buffer_has_the_colour_of_its_own_type(self):
+        self.write(
+            "net.ir",
+            """def @main(%x: Tensor[(8, 64), float32], %w: Tensor[(64, 64), float32], %v: Tensor[(64, 64), int8]) {
+                nn.dense(cast(nn.dense(%x, %w), dtype="int8"), %v, out_dtype="int32") }""",
+        )
+        facts, page = self.facts("net.ir", "--precision=fp32"), self.page("net.ir", "--precision=fp32")
+        [buffer] = [buffer for buffer in facts["buffers"] if buffer["bytes"] == 8 * 64]
+        types = {op["id"]: op["dtype"] for op in facts["ops"]}
+        self.assertEqual((types[buffer["id"]], buffer["dtype"]), ("float32", "int8"))
+        self.assertIn("tiny", page.classes("rect"))
+
     def test_the_page_draws_the_facts_and_keeps_the_models_text_as_text(self):
         model = self.write("<b>.ir", f"// {MARKUP}\n".encode() + b"// \xff\n" + DIGITS[0].read_bytes())
         words = [model, *DIGITS[1:], "--input", SAMPLES, "--max-ram", "1M"]
