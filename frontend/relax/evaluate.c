@@ -62,7 +62,14 @@ static const Value *evaluate_index(Reader *reader, const Syntax *call, const Val
     return tuple->fields[index->literal.integer];
 }
 
-/* T.int64(3), T.float32("inf") or T.Cast("int64", n). With no number, it declares a symbolic size. */
+/* T.int64(), TypeVar("n") or T.SizeVar("n", "int64"). */
+static bool declares_size(const Syntax *call) {
+    if (syntax_calls(call, "TypeVar") || syntax_calls(call, "T.SizeVar") || syntax_calls(call, "T.Var")) return true;
+    return strncmp(call->name, "T.", 2) == 0 && dtype_named(call->name + 2) &&
+           (!call->count || call->items[0]->keyword);
+}
+
+/* T.int64(3), T.float32("inf") or T.Cast("int64", n). */
 static const Value *typed_number(Reader *reader, Dtype dtype, const Value *number) {
     if (!number || (number->kind != VALUE_LITERAL && (number->kind != VALUE_LENGTH || dtypes[dtype].is_float)))
         return relax_value(reader, (Value){VALUE_UNKNOWN});
@@ -141,13 +148,13 @@ static const Value *apply(Reader *reader, Scope *scope, const Syntax *call, cons
     if (syntax_calls(call, "T.Cast") && call->count == 2 && value_is(arguments[0], LITERAL_STRING))
         return typed_number(reader, dtype_named(arguments[0]->literal.string), arguments[1]);
     Dtype dtype = is_tir ? dtype_named(name + 2) : DTYPE_NONE;
-    return typed_number(reader, dtype, dtype && call->count && !call->items[0]->keyword ? arguments[0] : NULL);
+    return typed_number(reader, dtype, dtype ? arguments[0] : NULL);
 }
 
 static const Value *evaluate_call(Reader *reader, Scope *scope, const Syntax *call) {
     if (syntax_is_metadata(call)) return relax_metadata_constant(reader, call);
     if (syntax_calls(call, "R.match_cast")) return evaluate_match_cast(reader, scope, call);
-    if (syntax_calls(call, "TypeVar")) return relax_value(reader, (Value){VALUE_UNKNOWN});
+    if (declares_size(call)) return relax_value(reader, (Value){VALUE_UNKNOWN, .declares = true});
     if (is_lowered_call(call->name)) return refuse_lowered(reader, call);
     const Value **arguments = evaluate_items(reader, scope, call);
     reader->importer.origin.span = call->span;

@@ -106,12 +106,22 @@ static bool parse_function(Parser *parser, size_t indentation, const Syntax *dec
     return parse_suite(parser, indentation, parse_statement, &function->body);
 }
 
+/* An arm's result goes to the statements after the `if`, so there is no way out of the function from within it. */
+static bool parse_arm(Parser *parser, size_t indentation, Block *arm) {
+    if (!parse_suite(parser, indentation, parse_statement, arm)) return false;
+    for (int i = 0; i < arm->count; i++)
+        if (arm->statements[i].kind == STATEMENT_RETURN)
+            return diagnose_error(parser->context, arm->statements[i].value->span,
+                                  "an arm of an 'if' cannot return; assign to the same name in both");
+    return true;
+}
+
 static bool parse_if(Parser *parser, size_t indentation, Block *block) {
     Statement branch = {STATEMENT_IF, .value = relax_parse_expression(parser)};
-    if (!branch.value || !parse_suite(parser, indentation, parse_statement, &branch.arms[0])) return false;
+    if (!branch.value || !parse_arm(parser, indentation, &branch.arms[0])) return false;
     if (!accept_line(parser, indentation, "else"))
         return diagnose_error(parser->context, branch.value->span, "this 'if' needs an 'else'");
-    return parse_suite(parser, indentation, parse_statement, &branch.arms[1]) && add_statement(parser, block, branch);
+    return parse_arm(parser, indentation, &branch.arms[1]) && add_statement(parser, block, branch);
 }
 
 static bool is_target(const Syntax *syntax) {

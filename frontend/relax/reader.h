@@ -28,6 +28,7 @@ typedef enum {
 typedef struct Value {
     ValueKind kind;
     Dtype dtype;         /* of a number, if the text says, as in T.float32(1) */
+    bool declares;       /* it is the unknown size that a declaration such as T.int64() gives */
     int count, depth;    /* of a tuple */
     int64_t inner_count; /* the values within it at any depth, which is what a walk over it takes */
     union {

@@ -10,11 +10,14 @@ enum { MOST_CALL_NOTES = 3, SCOPE_WORK = 16 };
 /* These say how TVM should compile the function. */
 static const char *const directives[] = {"R.func_attr", "R.func_name", "R.output", "R.is_pure"};
 
+/* `n = T.int64()` follows the parameter whose type has given n its value. */
+static void assign(Scope *scope, const char *name, const Value *value) {
+    if (!value->declares || !name_table_find(&scope->names, name, strlen(name))) relax_define(scope, name, value);
+}
+
 static bool bind(Reader *reader, Scope *scope, const Syntax *target, const Value *value) {
     if (target->kind == SYNTAX_NAME) {
-        /* `n = T.int64()` follows the parameter whose type has given n its value. */
-        if (value->kind != VALUE_UNKNOWN || !name_table_find(&scope->names, target->name, strlen(target->name)))
-            relax_define(scope, target->name, value);
+        assign(scope, target->name, value);
         return true;
     }
     bool is_missing = value->kind == VALUE_MISSING;
@@ -22,7 +25,7 @@ static bool bind(Reader *reader, Scope *scope, const Syntax *target, const Value
         return relax_error(reader, target->span, "%d names cannot take %s", target->count,
                            relax_describe(reader->context, value));
     for (int i = 0; i < target->count; i++)
-        relax_define(scope, target->items[i]->name, is_missing ? value : value->fields[i]);
+        assign(scope, target->items[i]->name, is_missing ? value : value->fields[i]);
     return true;
 }
 

@@ -128,6 +128,9 @@ bool relax_is_arithmetic(const char *name) {
 
 static const Value *negate(Reader *reader, const Value *x) {
     Extent operands[2] = {0}, result = {0};
+    /* The digits of the least int64, which ends a slice that runs backwards, are too large for an integer. */
+    if (value_is(x, LITERAL_REAL) && !x->dtype && x->literal.real == 0x1p63)
+        return relax_size(reader, (Extent){INT64_MIN});
     if (value_is(x, LITERAL_REAL))
         return relax_value(reader, (Value){VALUE_LITERAL, x->dtype, .literal = REAL(-x->literal.real)});
     bool is_known = value_as_size(x, &operands[1]) && subtract(operands, &result);

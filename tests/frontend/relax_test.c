@@ -40,6 +40,10 @@ static const struct {
     {MAIN " y = R.match_cast(x, R.Tensor(('n', 'n')))\n return y", "this size is 2"},
     {MAIN " if x:\n  y = x\n else:\n  y = x\n return y", "the condition must be one bool"},
     {MAIN " if True:\n  y = x\n else:\n  z = x\n return y", "must end by assigning to the same name"},
+    {MAIN " if True:\n  return x\n  y = x\n else:\n  y = x\n return -y",
+     "4:10: error: an arm of an 'if' cannot return"},
+    {MAIN " x = x % 2\n return x", "the result must be tensors"},
+    {MAIN " n = 8\n n = n / 2\n return R.ones((n,), 'int8')", "but has a size that is neither a number nor a sum"},
     {MAIN " return main(x)", "'main' calls itself"},
     {MAIN " y = R.unique(x)\n return R.nonzero(R.exp(y))", "3:6: note: operator R.unique, in 'y'"},
     {MAIN " y = R.unique(x)\n return R.nonzero(R.exp(y))", "4:9: note: operator R.nonzero"},
@@ -75,14 +79,15 @@ static const struct {
 } sizes[] = {{"n * 2 + 1", 15},
              {"2 + -n // 2 * -1", 6},
              {"-n % 4", 1},
+             {"T.max(n, T.int64(-9223372036854775808))", 7},
              {"T.min(n, 9223372036854775807) - T.max(n - 9, 1)", 6},
              {"T.Select(n < 7 or n == 8, 1, T.Cast('int64', n))", 7},
              {"T.if_then_else(n > 6 and n != 8, T.int64(3), 1)", 3}};
 
 START_TEST(works_sizes_out) {
     Context *context = test_context();
-    const char *format =
-        "@R.function\ndef main[n](x: R.Tensor((7,))):\n R.match_cast(x, R.Tensor((n,)))\n return R.ones((";
+    const char *format = "@R.function\ndef main[n](x: R.Tensor((7,))):\n R.match_cast(x, R.Tensor((n,)))\n"
+                         " n, m = T.int64(), T.int64()\n return R.ones((";
     const Graph *graph = read_text(context, arena_format(context, "%s%s,), 'int8')", format, sizes[_i].text));
     ck_assert_msg(graph, "%s", test_diagnostics(context));
     ck_assert_int_eq(graph->outputs[0].node->type.shape[0], sizes[_i].value);

@@ -59,6 +59,12 @@ class Relax(CommandTest):
         np.testing.assert_array_equal(sums, x * x + x)
         np.testing.assert_array_equal(seen, x.ravel() >= 2)
 
+    def test_a_slice_back_to_the_least_int64(self):
+        self.write("m.py", '@R.function\ndef main(x: R.Tensor((4,), "float32")):\n'
+                           " return R.strided_slice(x, [0], [-1], [R.prim_value(-9223372036854775808)], [-1])")
+        [found] = self.evaluate("m.py", {"x": np.float32([0, 1, 2, 3])})
+        np.testing.assert_array_equal(found, [3, 2, 1, 0])
+
     def test_weights_and_symbolic_sizes(self):
         self.write("layer.PY", b"\xef\xbb\xbf" + LAYER.replace("\n", "\r\n").encode())
         weight, x, more = relax_cases.floats(3, 4), relax_cases.floats(5, 4), relax_cases.floats(15)
