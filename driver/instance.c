@@ -70,12 +70,23 @@ static void describe_interface(AmpcModel *model, const Graph *graph) {
 }
 
 /* The build's own object lacks the entry point that a runner calls, so the code is generated once more. */
+static bool compile_again(const Build *build, bool keeps_budgets, Build *again) {
+    *again = *build;
+    again->context = context_child(build->context);
+    if (again->stage == STAGE_CODE) again->stage = STAGE_CHECK;
+    if (!keeps_budgets) again->codegen.max_ram = again->codegen.max_flash = 0;
+    return runner_compile(again);
+}
+
 AmpcModel *instance_create(Context *home, const Build *build) {
-    Context *scratch = context_child(build->context);
-    Build again = *build;
-    again.context = scratch;
-    if (again.stage == STAGE_CODE) again.stage = STAGE_CHECK;
-    bool compiled = runner_compile(&again);
+    Build again;
+    bool compiled = compile_again(build, true, &again);
+    /* That entry point takes a few bytes, for which a budget that the object just met has no room. */
+    if (!compiled && build->stage == STAGE_CODE && (build->codegen.max_ram || build->codegen.max_flash)) {
+        context_destroy(again.context);
+        compiled = compile_again(build, false, &again);
+    }
+    Context *scratch = again.context;
     home->source = scratch->source;
     if (!compiled) diagnostics_adopt(home, scratch);
 
@@ -153,11 +164,11 @@ static bool load_input(AmpcModel *model, int index, const AmpcTensor *given, con
         if (given->shape[axis] != extent_at(&port->sizes[axis], values))
             return refuse_shape(model, port, given, values);
     Dtype from = dtype_named(given->dtype), to = port->type.dtype;
-    if (!from || (dtypes[from].is_float && !dtypes[to].is_float))
-        return refuse(model, "input '%s' is %s, but was given %s", port->shown.name, dtypes[to].name, given->dtype);
     Tensor tensor = {type_make(from, given->rank, given->shape), given->data};
     strides_dense(&tensor.type, tensor.strides);
     int64_t count = type_elements(&tensor.type);
+    if (!from || (count && dtypes[from].is_float && !dtypes[to].is_float)) /* NumPy makes float64 of an empty list */
+        return refuse(model, "input '%s' is %s, but was given %s", port->shown.name, dtypes[to].name, given->dtype);
     for (int64_t i = 0; from != to && !dtypes[to].is_float && i < count; i++)
         if (!integer_fits(from, to, tensor_element(&tensor, i)))
             return refuse(model, "input '%s' is %s, which cannot hold element %" PRId64 " of those given",

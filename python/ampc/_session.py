@@ -91,9 +91,14 @@ class Session:
         self.check(library.ampc_load_file(self.handle, encode(model)))
 
     def set_option(self, name: str, value: Any) -> None:
+        if isinstance(value, np.bool_):
+            value = bool(value)
         if value is None or value is False:
             return
-        if name in ("input", "weights") and holds_tensors(value):
+        if name == "weights" and isinstance(value, list | tuple):  # of files and dictionaries, not of samples
+            value = [self.provide(f"<weights {i}>.npz", archive(each)) if holds_tensors(each) else each
+                     for i, each in enumerate(value)]
+        elif name in ("input", "weights") and holds_tensors(value):
             value = self.provide(f"<{name}>.npz", archive(value))
         elif name == "policy" and isinstance(value, Mapping):
             value = self.provide("<policy>.json", json.dumps(value).encode())

@@ -77,6 +77,28 @@ class Compiling(CommandTest):
         self.assertIn(b"%x: Tensor[(2, 3), float32]", text.code)
         self.assertEqual((text.header, text.report), ("", {}))
 
+    def test_a_list_of_weights_in_which_the_last_wins(self):
+        path = self.write("net.ir", "def @main(%x: float32, %a: float32, %b: float32, %c: float32) {\n"
+                                    "  %x + %a + %b + %c }")
+        np.savez(self.folder / "c.npz", c=400.0)
+        model = ampc.compile(path, weights=[{"a": 1.0, "b": 2.0}, {"b": 30.0}, self.folder / "c.npz"], precision="fp32",
+                             reproducible=np.True_, narrow_io=np.False_)
+        self.assertEqual(model(5000), [5431])
+
+    def test_a_model_with_the_options_of_an_application_can_be_called(self):
+        (folder := self.folder / "m\u00fc \u6a21\u578b").mkdir()
+        write_onnx(source := folder / "net 1.onnx")
+        common = {"precision": "fp16", "reproducible": True}
+        plain = ampc.compile(source, **common)
+        for options in ({"cpu": ["armv8-a" if os.uname().machine == "aarch64" else "x86-64", "native"]},
+                        {"ram": {"fast": "1K", "slow": 1 << 20}, "step_work": "16K", "hooks": True},
+                        {"weights_out": folder / "w 1.bin", "self_test": True, "input": IMAGES},
+                        {"max_ram": plain.report["ram_bytes"], "max_flash": plain.report["flash_bytes"]}):
+            with self.subTest(options=list(options)):
+                model = ampc.compile(source, **common, **options)
+                np.testing.assert_array_equal(model(IMAGES[:1]), plain(IMAGES[:1]))
+        self.assertGreater((folder / "w 1.bin").stat().st_size, plain.report["weight_bytes"] / 2)
+
     def test_errors_have_the_commands_message(self):
         path = self.write("bad.ir", "def @main(%x: Tensor[(2), float32]) {\n  nn.rellu(%x)\n}\n")
         with self.assertRaises(ampc.Error) as caught:
@@ -143,6 +165,7 @@ class Calling(CommandTest):
         for length in 9, 0, 4:
             x, at = np.float32(RANDOM.normal(size=(2, length))), np.arange(length) % 3
             np.testing.assert_equal(model(x, at), [np.hstack([x, x]), at])
+        self.assertEqual(model([[], []], [])[1].shape, (0,))
         for inputs, message in (((np.ones((2, 10)), [0] * 10), "'x' has n=10, but the bound is 9"),
                                 ((x, [0]), "'at' has shape (n) with n=4, but was given (1)"),
                                 ((x, at + 1), "an index that is out of range")):
