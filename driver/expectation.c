@@ -50,7 +50,7 @@ static bool load_stand_in(Context *context, Trial *trial, bool sums_halves) {
     uint8_t **weights = NEW(context, uint8_t *);
     Build build = *trial->build;
     build.context = context;
-    build.codegen = (CodegenOptions){.target = target_resolve(context, &(TargetRequest){.reproducible = true}),
+    build.codegen = (CodegenOptions){.target = runner_stand_in(context, real->target, true),
                                      .prefix = real->prefix,
                                      .reproducible = true,
                                      .no_folds = real->no_folds,

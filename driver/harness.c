@@ -111,7 +111,7 @@ static bool choose_codegen(const Build *build, Purpose purpose, Harness *harness
     bool is_named = options->triple || options->cpu || (options->features && *options->features);
     bool is_portable = real->reproducible || (purpose == PURPOSE_DECIDE && is_named);
     harness->here = (CodegenOptions){
-        .target = target_resolve(context, &(TargetRequest){.reproducible = is_portable}),
+        .target = runner_stand_in(context, real->target, is_portable),
         .prefix = real->prefix,
         .reproducible = is_portable,
         .no_folds = real->no_folds,

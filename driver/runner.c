@@ -5,17 +5,29 @@
 #include <string.h>
 
 #include "codegen/emit/jit.h"
+#include "codegen/targets/multiply_add.h"
 #include "codegen/targets/variants.h"
 #include "driver/offload_glue.h"
 #include "ir/length.h"
 
 enum { CACHE_LINE = 64 };
 
+static void **null_arguments(const Build *build) {
+    const Graph *graph = build->graph;
+    return NEW_ARRAY(build->context, void *, graph->input_count + graph->output_count + 2 + MOST_LENGTHS);
+}
+
+/* A call without buffers runs nothing, and its status names a fault of the machine before one of the arguments. */
+static bool check_permission(const Build *build, const Runner *runner) {
+    if (runner->entry(null_arguments(build), NULL, NULL) != RUN_AMX_REFUSED) return true;
+    diagnose_error(build->context, NOWHERE, "Linux does not let this process use AMX");
+    return diagnose_note(build->context, NOWHERE, "build without it, with --features -amx-tile");
+}
+
 static void allocate_buffers(const Build *build, Runner *runner) {
     Context *context = build->context;
     const Graph *graph = build->graph;
-    void **next = runner->pointers =
-        NEW_ARRAY(context, void *, graph->input_count + graph->output_count + 2 + MOST_LENGTHS);
+    void **next = runner->pointers = null_arguments(build);
     runner->outputs = NEW_ARRAY(context, const Tensor *, graph->output_count);
     for (int i = 0; i < graph->input_count; i++)
         *next++ = arena_allocate_aligned(context, (size_t)type_bytes(&graph->inputs[i]->type), CACHE_LINE);
@@ -54,6 +66,15 @@ static bool find_variant(const Build *build, Jit *jit, Runner *runner) {
     return true;
 }
 
+const Target *runner_stand_in(Context *context, const Target *real, bool reproducible) {
+    const Target *host = target_resolve(context, &(TargetRequest){.reproducible = reproducible});
+    if (!host || (target_has_amx(real) && !reproducible)) return host;
+    Target *plain = arena_copy(context, host, sizeof *host);
+    for (int row = 0; row < multiply_add_count; row++)
+        if (multiply_adds[row].family == FAMILY_AMX) plain->multiply_adds &= ~(UINT64_C(1) << row);
+    return plain;
+}
+
 bool runner_compile(Build *build) {
     assert(build->stage < STAGE_CODE);
     Context *context = build->context;
@@ -86,7 +107,7 @@ Runner *runner_link(const Build *build) {
         runner->reset = (int (*)(void *))jit_find(context, jit, arena_format(context, "%s_reset", codegen->prefix));
         if (!runner->reset) return NULL;
     }
-    if (!find_variant(build, jit, runner)) return NULL;
+    if (!find_variant(build, jit, runner) || !check_permission(build, runner)) return NULL;
     allocate_buffers(build, runner);
     return codegen->threads <= 1 || start_pool(context, codegen->threads, runner) ? runner : NULL;
 }
@@ -121,7 +142,6 @@ int runner_call(const Runner *runner) {
 }
 
 const char *runner_failure(int status) {
-    if (status == RUN_AMX_REFUSED) return "AMX, which Linux refuses this process; use --features -amx-tile";
     assert(status == RUN_BAD_INDEX || status == RUN_BAD_LENGTH); /* the rest is our own choice */
     return status == RUN_BAD_INDEX ? "an index that is out of range" : "a state that is longer than its bound";
 }

@@ -22,6 +22,10 @@ typedef struct {
     AmpcPool *pool;         /* NULL without --threads */
 } Runner;
 
+/* This machine, as the target of code that stands in for the real target's. It has AMX only if it is to round as a real
+ * target with AMX does, so that no other build fails where Linux withholds the unit. NULL after a diagnostic. */
+const Target *runner_stand_in(Context *context, const Target *real, bool reproducible);
+
 /* Takes the build to STAGE_CODE, which it must not have reached. The runner lasts as long as the build's context.
  * NULL after a diagnostic, as when this machine cannot run the target's code. */
 Runner *runner_create(Build *build);

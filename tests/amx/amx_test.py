@@ -40,6 +40,14 @@ int main(int count, char **words) {
 }
 """
 
+# Preloaded, it does the same to any program.
+SMALL_STACK = """#include <signal.h>
+__attribute__((constructor)) static void start(void) {
+    static char stack[8192];
+    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, 0);
+}
+"""
+
 # A right use of the tiles, unless its argument names a mistake.
 MISUSE = """#include <sys/mman.h>
 #define ASK __asm__ volatile("movl $158, %%eax; syscall" : : "D"(0x1023), "S"(18) : "rax", "rcx", "r11")
@@ -188,6 +196,18 @@ class AmxTest(NetworkTest):
             for words in [], ["refused"]:
                 found = np.frombuffer(self.call(sample, *words), np.float32)
                 self.assertLess(error_of(found, self.expected(net)), 0.01)
+
+    def test_a_refusal_stops_only_the_commands_that_need_amx(self):
+        self.execute("cc", "-shared", "-fPIC", self.write("stack.c", SMALL_STACK), "-o", "stack.so")
+        refused = {**EMULATED, "LD_PRELOAD": f"{EMULATED['LD_PRELOAD']}:./stack.so"}
+        model = [*self.save(one_product(40)), "--input=x.npy"]
+        for command in ["compare"], ["run", "-o", "y.npy"]:
+            words = [*command, *model, "--precision=bf16"]
+            self.assertIn("does not let this process use AMX", self.ampc(*words, env=refused, status=1).stderr)
+            self.ampc(*words, "--features=-amx-tile", env=refused)
+        for env, name in (refused, "refused"), (os.environ, "usual"):
+            self.ampc(*model, "--cpu=cortex-m4", "--precision=int8", "--self-test", "--name=net", "-o", name, env=env)
+        self.assertEqual((self.folder / "refused").read_bytes(), (self.folder / "usual").read_bytes())
 
     def test_vectors_take_a_single_row(self):
         for precision in "bf16", "fp32":
