@@ -55,8 +55,8 @@ void merge_groups(Scheduler *scheduler) {
             !regroup(context, &kernel.result, group_axis(&kernel), merged))
             continue;
         kernel.window.weights = spread_weights(context, &each->kernel, merged);
-        kernel.window.merged_groups = (int)merged;
         Multiplication multiplication = choose_multiplication(scheduler->options, &kernel);
+        kernel.window.merged_groups = (int)merged;
         if (multiplies_on_amx(&multiplication)) each->kernel = kernel;
     }
 }

@@ -1,6 +1,8 @@
 /* multiplication.c - pick a row of the table of multiply-adds for a contraction, and a format for its weights. */
 #include "codegen/schedules/multiplication.h"
 
+#include <math.h>
+
 #include "codegen/schedules/amx_rows.h"
 #include "codegen/schedules/tiling_amx.h"
 #include "support/integer.h"
@@ -147,8 +149,9 @@ Multiplication choose_multiplication(const CodegenOptions *options, const Kernel
         for (; !multiplies_on_amx(&trial) && trial.patches <= may_use_patches(kernel, &trial); trial.patches++)
             if (cost_of(target, kernel, &trial) < cost_of(target, kernel, &best)) best = trial;
     }
-    if (multiplies_on_amx(&amx) && amx_beats(target, kernel, &amx, cost_of(target, kernel, &best) / target->pipes))
-        return amx;
+    /* Only AMX's emitter keeps merged groups apart, so they stay there if a later pass tips the balance. */
+    double rival_cycles = kernel->window.merged_groups ? INFINITY : cost_of(target, kernel, &best) / target->pipes;
+    if (multiplies_on_amx(&amx) && amx_beats(target, kernel, &amx, rival_cycles)) return amx;
     best.nibbles = may_use_nibbles(kernel, &best);
     return best;
 }
