@@ -165,7 +165,9 @@ static void plant_traps(uint8_t *code, size_t size) {
 
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the C library's are reserved */
 int mprotect(void *address, size_t size, int protection) {
-    if (is_needed && protection & PROT_EXEC && syscall(SYS_mprotect, address, size, protection | PROT_WRITE) == 0)
+    /* Code that stays writable is yet to be written, and QEMU has a gigabyte of it. */
+    bool is_finished = (protection & (PROT_EXEC | PROT_WRITE)) == PROT_EXEC;
+    if (is_needed && is_finished && syscall(SYS_mprotect, address, size, protection | PROT_WRITE) == 0)
         plant_traps(address, size);
     return (int)syscall(SYS_mprotect, address, size, protection);
 }
