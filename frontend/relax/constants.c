@@ -70,8 +70,10 @@ const Value *relax_metadata_constant(Reader *reader, const Syntax *index) {
         return NULL;
     }
     if (!reader->metadata && !(reader->metadata = relax_read_metadata(context, reader->script))) return NULL;
-    const Tensor *tensor = relax_metadata_tensor(context, reader->metadata, index->items[0]->items[1]->literal.string,
-                                                 index->items[1]->literal.integer, index->span);
+    const char *key = index->items[0]->items[1]->literal.string;
+    if (!relax_charge(reader, relax_text_work(key), index->span)) return NULL;
+    const Tensor *tensor =
+        relax_metadata_tensor(context, reader->metadata, key, index->items[1]->literal.integer, index->span);
     if (!tensor) return NULL;
     NameEntry *entry = name_table_enter(&reader->constants, (const char *)&tensor->data, sizeof tensor->data);
     if (!entry->value) entry->value = (void *)relax_tensor(reader, import_constant(&reader->importer, tensor));

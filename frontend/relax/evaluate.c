@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BYTES_PER_TERM = 16 }; /* a long name or string counts as several terms of work */
-
 /* These only tell TVM's parser what kind of thing their argument is. */
 static const char *const wrappers[] = {"R.prim_value", "R.shape", "R.str", "R.dtype", "T.index_map"};
 
@@ -42,6 +40,7 @@ static const Value *evaluate_lambda(Reader *reader, const Syntax *lambda) {
     int found = 0;
     for (int i = 0; result->kind == SYNTAX_TUPLE && result->count == rank && rank <= MAX_SOURCE_RANK && i < rank; i++) {
         for (int axis = 0; result->items[i]->kind == SYNTAX_NAME && axis < rank; axis++) {
+            reader->work += relax_text_work(result->items[i]->name);
             if (lambda->items[axis]->kind != SYNTAX_NAME ||
                 strcmp(lambda->items[axis]->name, result->items[i]->name) != 0)
                 continue;
@@ -177,8 +176,7 @@ static const Value *evaluate(Reader *reader, Scope *scope, const Syntax *syntax)
 
 const Value *relax_evaluate(Reader *reader, Scope *scope, const Syntax *syntax) {
     const char *text = syntax->literal.kind == LITERAL_STRING ? syntax->literal.string : syntax->name;
-    int64_t work = 1 + (text ? (int64_t)strlen(text) / BYTES_PER_TERM : 0);
-    bool may = relax_enter(reader, syntax->span) && relax_charge(reader, work, syntax->span);
+    bool may = relax_enter(reader, syntax->span) && relax_charge(reader, 1 + relax_text_work(text), syntax->span);
     const Value *value = may ? evaluate(reader, scope, syntax) : NULL;
     reader->depth--;
     return value;

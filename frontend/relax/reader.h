@@ -12,6 +12,7 @@
 typedef struct Scope {
     NameTable names; /* of Values */
     struct Scope *outer;
+    int64_t *work; /* the reader's, to which each use of a long name adds; the next charge notices */
 } Scope;
 
 typedef enum {
@@ -72,6 +73,7 @@ bool value_is(const Value *value, LiteralKind kind);
 bool value_as_size(const Value *value, Extent *size); /* false, with no diagnostic, if it is not a known size */
 const char *relax_describe(Context *context, const Value *value);
 const Value *relax_error(Reader *reader, Span at, const char *format, ...) PRINTF_LIKE(3, 4);
+int64_t relax_text_work(const char *text); /* a long name or string counts as several terms */
 bool relax_charge(Reader *reader, int64_t work, Span at);
 bool relax_enter(Reader *reader, Span at); /* counts one more level of nesting, which the caller takes off again */
 

@@ -12,7 +12,8 @@ static const char *const directives[] = {"R.func_attr", "R.func_name", "R.output
 
 /* `n = T.int64()` follows the parameter whose type has given n its value. */
 static void assign(Scope *scope, const char *name, const Value *value) {
-    if (!value->declares || !name_table_find(&scope->names, name, strlen(name))) relax_define(scope, name, value);
+    const NameEntry *known = value->declares ? name_table_find(&scope->names, name, strlen(name)) : NULL;
+    relax_define(scope, name, known ? known->value : value);
 }
 
 static bool bind(Reader *reader, Scope *scope, const Syntax *target, const Value *value) {

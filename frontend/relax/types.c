@@ -56,8 +56,9 @@ const char *relax_open_symbol(const Scope *scope, const Syntax *dimension) {
     const char *name = dimension->kind == SYNTAX_NAME              ? dimension->name
                        : dimension->literal.kind == LITERAL_STRING ? dimension->literal.string
                                                                    : NULL;
-    if (!name || !*name || strpbrk(name, " +-*/%(") || strspn(name, "0123456789") == strlen(name)) return NULL;
+    if (!name) return NULL;
     const Value *value = relax_lookup(scope, name);
+    if (strpbrk(name, " +-*/%(") || strspn(name, "0123456789") == strlen(name)) return NULL;
     return !value || value->kind == VALUE_UNKNOWN ? name : NULL;
 }
 

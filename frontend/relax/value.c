@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { MOST_WORK = 8000000 };
+enum { MOST_WORK = 8000000, BYTES_PER_TERM = 16 };
 
 const Value *relax_value(Reader *reader, Value value) {
     return arena_copy(reader->context, &value, sizeof value);
@@ -75,6 +75,10 @@ const Value *relax_error(Reader *reader, Span at, const char *format, ...) {
     return NULL;
 }
 
+int64_t relax_text_work(const char *text) {
+    return text ? (int64_t)strlen(text) / BYTES_PER_TERM : 0;
+}
+
 bool relax_charge(Reader *reader, int64_t work, Span at) {
     reader->work += work;
     return reader->work <= MOST_WORK ||
@@ -87,11 +91,12 @@ bool relax_enter(Reader *reader, Span at) {
 }
 
 Scope *relax_scope(Reader *reader, Scope *outer) {
-    return arena_copy(reader->context, &(Scope){{reader->context}, outer}, sizeof(Scope));
+    return arena_copy(reader->context, &(Scope){{reader->context}, outer, &reader->work}, sizeof(Scope));
 }
 
 const Value *relax_lookup(const Scope *scope, const char *name) {
     for (; scope; scope = scope->outer) {
+        *scope->work += relax_text_work(name);
         const NameEntry *entry = name_table_find(&scope->names, name, strlen(name));
         if (entry) return entry->value;
     }
@@ -99,5 +104,6 @@ const Value *relax_lookup(const Scope *scope, const char *name) {
 }
 
 void relax_define(Scope *scope, const char *name, const Value *value) {
+    *scope->work += relax_text_work(name);
     name_table_enter(&scope->names, name, strlen(name))->value = (void *)value;
 }

@@ -121,6 +121,22 @@ START_TEST(holds_to_its_limits) {
 }
 END_TEST
 
+/* Each is the body of a function that is called 4096 times, with a long name between its two parts. */
+static const char *const long_names[][2] = {
+    {"", " = x"}, {"y: R.Tensor(('", "',)) = R.unique(x)"}, {"y = lambda i: (", ",)"}};
+
+START_TEST(counts_a_long_name_as_many_terms) {
+    Context *context = test_context();
+    Text text = {.context = context};
+    text_format(&text, "@R.function\ndef f0(x):\n %sn%0*d%s\n return x\n", long_names[_i][0], 1 << 16, 0,
+                long_names[_i][1]);
+    for (int i = 0; i < 12; i++) text_format(&text, "@R.function\ndef f%d(x):\n return f%d(f%d(x))\n", i + 1, i, i);
+    text_format(&text, MAIN " return f12(x)");
+    ck_assert_ptr_null(read_text(context, text.data));
+    ck_assert_contains(test_diagnostics(context), "over the limit of 8000000 terms");
+}
+END_TEST
+
 START_TEST(drops_what_no_output_needs) {
     const Graph *graph = read_text(test_context(), MAIN " y = R.unique(x)\n R.print(y)\n return R.exp(x)");
     ck_assert_ptr_nonnull(graph);
@@ -167,6 +183,7 @@ void add_tests(TCase *tests) {
     ADD_ROWS(tests, refuses, refusals);
     ADD_ROWS(tests, works_sizes_out, sizes);
     ADD_ROWS(tests, holds_to_its_limits, limits);
+    ADD_ROWS(tests, counts_a_long_name_as_many_terms, long_names);
     ADD_ROWS(tests, is_told_from_relay, starts);
     tcase_add_test(tests, drops_what_no_output_needs);
     tcase_add_test(tests, the_manual_lists_the_operators);
