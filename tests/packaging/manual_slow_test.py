@@ -23,7 +23,8 @@ AN_HOUR = 3600
 MAY_MISS_TARGETS = {"default_cost", "firmware", "int8_error"}  # which are times, or hold only for the real models
 REDUCTIONS = {
     r"^benchmarks/tvmscript.py (models|precision)$": r"\g<0> minilm",
-    r"^(benchmarks/host.py models)( resnet50)?(?= --|$)": r"\1 ic",
+    r"^(benchmarks/host.py models)(?= --study (threads|batch)| --rounds)": r"\1 mobilenet_v2",
+    r"^(benchmarks/host.py models)( resnet18 [\w ]+)?(?= --)": r"\1 ic",
     r"^benchmarks/host.py.*": r"\g<0> --rounds 1",
     r"^benchmarks/published.py models$": r"\g<0> micro_wake_word",
 }
