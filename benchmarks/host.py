@@ -216,6 +216,9 @@ def parse_options() -> argparse.Namespace:
             parser.error("TensorFlow Lite files go with --study tflite, and with no other")
         if not (options.folder / (name if is_tflite else f"{name}.onnx")).exists() and not networks.is_known(name):
             parser.error(f"{options.folder} has no file for {name}, and torchvision has no such network")
+        is_batched = bool({"batch", "scaling"} & set(options.study or []))
+        if is_batched and not networks.is_known(name) and not (options.folder / f"{name}.batch8.onnx").exists():
+            parser.error(f"a batch of {name} needs {name}.batch8.onnx in {options.folder}")
     return options
 
 
