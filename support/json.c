@@ -61,3 +61,18 @@ const char *json_quote(Context *context, const char *text) {
     context_defer(context, cJSON_free, quoted);
     return quoted;
 }
+
+const cJSON *json_member(const cJSON *object, const char *name) {
+    return cJSON_GetObjectItemCaseSensitive(object, name);
+}
+
+JsonList json_list(Context *context, const cJSON *array) {
+    JsonList list = {0};
+    for (const cJSON *item = array ? array->child : NULL; item; item = item->next)
+        APPEND(context, list.items, list.count, item);
+    return list;
+}
+
+const cJSON *json_item(const JsonList *list, int64_t index) {
+    return list && index >= 0 && index < list->count ? list->items[index] : NULL;
+}

@@ -31,4 +31,15 @@ int64_t json_natural(const cJSON *item);
 /* A JSON string, with its quotes. */
 const char *json_quote(Context *context, const char *text);
 
+const cJSON *json_member(const cJSON *object, const char *name); /* NULL if it has none */
+
+/* An array's items, which cJSON itself reaches only by walking from the first. */
+typedef struct {
+    const cJSON **items;
+    int count;
+} JsonList;
+
+JsonList json_list(Context *context, const cJSON *array);
+const cJSON *json_item(const JsonList *list, int64_t index); /* NULL if there is no list, or no such item */
+
 #endif

@@ -14,8 +14,7 @@ static Value measure_block(Block *block, Value first) {
     const Kernel *kernel = block->frame->kernel;
     const Type *outputs = &kernel->result.space;
     int axis = (int)block->schedule->block_axis;
-    int64_t rows = block->schedule->block_rows,
-            inner = product(outputs->shape + axis + 1, kernel->window.rank - axis - 1);
+    int64_t rows = block->schedule->block_rows, inner = inner_pixels(kernel, block->schedule);
     block->full_pixels = rows * inner;
     block->last_pixels = ((outputs->shape[axis] - 1) % rows + 1) * inner;
     block->position_pixels = type_extent(outputs, axis) ? inner : 0;

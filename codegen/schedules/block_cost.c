@@ -24,11 +24,6 @@ int64_t staged_bytes(const Kernel *kernel, const ContractSchedule *schedule) {
            dtypes[staged_dtype(kernel, &schedule->multiplication)].bytes;
 }
 
-int64_t inner_pixels(const Kernel *kernel, const ContractSchedule *schedule) {
-    int later = (int)schedule->block_axis + 1;
-    return product(kernel->result.space.shape + later, kernel->window.rank - later);
-}
-
 /* The patches follow the staged inputs, on a whole piece, and the copy of the last may run over by another. */
 static double patch_bytes(const Kernel *kernel, const ContractSchedule *schedule) {
     enum { TWO_PIECES = 32 };

@@ -27,8 +27,6 @@ double cost_of_blocks(const BlockModel *model, const ContractSchedule *schedule)
 /* Of one position in staged inputs. */
 int64_t staged_bytes(const Kernel *kernel, const ContractSchedule *schedule);
 
-int64_t inner_pixels(const Kernel *kernel, const ContractSchedule *schedule);
-
 double block_bytes(const Kernel *kernel, const ContractSchedule *schedule);
 
 /* Of the inputs that are in use at one time. Sections of taps read much the same inputs, and staging takes them all. */

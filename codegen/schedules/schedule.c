@@ -83,9 +83,13 @@ int64_t block_reach(const Kernel *kernel, const ContractSchedule *schedule, int 
     return window_reach(&window, window.outputs);
 }
 
+int64_t inner_pixels(const Kernel *kernel, const ContractSchedule *schedule) {
+    int later = (int)schedule->block_axis + 1;
+    return product(kernel->result.space.shape + later, kernel->window.rank - later);
+}
+
 int64_t waiting_bytes(const Target *target, const Kernel *kernel, const ContractSchedule *schedule) {
     if (schedule->sections <= 1) return 0;
-    int later = (int)schedule->block_axis + 1;
-    int64_t pixels = schedule->block_rows * product(kernel->result.space.shape + later, kernel->window.rank - later);
+    int64_t pixels = schedule->block_rows * inner_pixels(kernel, schedule);
     return pixels * round_up(kernel_columns(kernel), target->lanes) * (int64_t)sizeof(float);
 }

@@ -181,6 +181,9 @@ int64_t contract_tile_rows(const ContractSchedule *schedule); /* on AMX, of both
 /* If a tile may not run from one line of the image into the next, and would, the length of a line. Otherwise 0. */
 int64_t tile_line(const Kernel *kernel, const ContractSchedule *schedule);
 
+/* The pixels of one position along the block's axis, which has the whole of every later axis. */
+int64_t inner_pixels(const Kernel *kernel, const ContractSchedule *schedule);
+
 /* Of the sums that wait between a block's sections, as [panel][pixel][column]. */
 int64_t waiting_bytes(const Target *target, const Kernel *kernel, const ContractSchedule *schedule);
 

@@ -169,8 +169,7 @@ static void consider_blocks(Search *search, ContractSchedule schedule) {
     for (schedule.block_rows = extent; schedule.block_rows > 1; schedule.block_rows = schedule.block_rows * 7 / 8)
         if (amx_block_bytes(search->kernel, &schedule) <= search->budget) break;
     /* Whatever the budget, a block has the rows of one tile, or each weight would be loaded for only a few products. */
-    int later = (int)schedule.block_axis + 1;
-    int64_t inner = product(search->kernel->result.space.shape + later, search->kernel->window.rank - later);
+    int64_t inner = inner_pixels(search->kernel, &schedule);
     int64_t longest = clamp(divide_up(AMX_STRIPS * most_strip_rows(search), inner), schedule.block_rows, extent);
     int64_t fewest = divide_up(extent, longest);
     for (int64_t blocks = fewest; blocks < fewest + LONG_BLOCKS; blocks++) {

@@ -16,14 +16,9 @@ typedef struct {
     const Tensor *tensor;
 } Blob;
 
-typedef struct {
-    const cJSON **items;
-    int count;
-} List;
-
 struct RelaxMetadata {
-    List nodes;
-    NameTable lists; /* for each KEY, a List of positions in `nodes` */
+    JsonList nodes;
+    NameTable lists; /* for each KEY, a JsonList of positions in `nodes` */
     Blob *blobs;
     int blob_count;
 };
@@ -48,40 +43,25 @@ static Bytes cut_blobs(Context *context, Bytes escaped, RelaxMetadata *metadata)
     return text_bytes(&json);
 }
 
-static const cJSON *member(const cJSON *object, const char *name) {
-    return cJSON_GetObjectItemCaseSensitive(object, name);
-}
-
-static List list_of(Context *context, const cJSON *array) {
-    List list = {0};
-    for (const cJSON *item = array ? array->child : NULL; item; item = item->next)
-        APPEND(context, list.items, list.count, item);
-    return list;
-}
-
-static const cJSON *item_at(const List *list, int64_t index) {
-    return list && index >= 0 && index < list->count ? list->items[index] : NULL;
-}
-
 static const cJSON *node_at(const RelaxMetadata *metadata, const cJSON *position) {
-    return item_at(&metadata->nodes, json_natural(position));
+    return json_item(&metadata->nodes, json_natural(position));
 }
 
 /* NULL unless the node is of that type. */
 static const cJSON *data_of(const cJSON *node, const char *type) {
-    const char *own = cJSON_GetStringValue(member(node, "type"));
-    return own && strcmp(own, type) == 0 ? member(node, "data") : NULL;
+    const char *own = cJSON_GetStringValue(json_member(node, "type"));
+    return own && strcmp(own, type) == 0 ? json_member(node, "data") : NULL;
 }
 
 static bool index_lists(Context *context, RelaxMetadata *metadata, const cJSON *map) {
-    List pairs = list_of(context, map);
-    List *lists = NEW_ARRAY(context, List, metadata->nodes.count); /* by position, as keys may share an array */
+    JsonList pairs = json_list(context, map);
+    JsonList *lists = NEW_ARRAY(context, JsonList, metadata->nodes.count); /* by position, as keys may share an array */
     for (int i = 0; i + 1 < pairs.count; i += 2) {
         const char *key = cJSON_GetStringValue(data_of(node_at(metadata, pairs.items[i]), "ffi.String"));
         const cJSON *array = data_of(node_at(metadata, pairs.items[i + 1]), "ffi.Array");
         if (!key || !array) return false;
-        List *list = &lists[json_natural(pairs.items[i + 1])];
-        if (!list->count) *list = list_of(context, array);
+        JsonList *list = &lists[json_natural(pairs.items[i + 1])];
+        if (!list->count) *list = json_list(context, array);
         name_table_enter(&metadata->lists, key, strlen(key))->value = list;
     }
     return map;
@@ -90,12 +70,12 @@ static bool index_lists(Context *context, RelaxMetadata *metadata, const cJSON *
 RelaxMetadata *relax_read_metadata(Context *context, const Script *script) {
     RelaxMetadata *metadata = NEW(context, RelaxMetadata);
     const cJSON *tree = json_read(context, cut_blobs(context, script->metadata, metadata));
-    metadata->nodes = list_of(context, member(tree, "nodes"));
+    metadata->nodes = json_list(context, json_member(tree, "nodes"));
     metadata->lists.context = context;
-    if (index_lists(context, metadata, data_of(node_at(metadata, member(tree, "root_index")), "ffi.Map")))
+    if (index_lists(context, metadata, data_of(node_at(metadata, json_member(tree, "root_index")), "ffi.Map")))
         return metadata;
     diagnose_error(context, script->metadata_span, "%s",
-                   member(tree, "b64ndarrays")
+                   json_member(tree, "b64ndarrays")
                        ? "this metadata has the form of an early Relax; print the module with TVM 0.25 or later"
                        : "the metadata is damaged: it is not JSON whose root is a map of arrays");
     return NULL;
@@ -118,8 +98,9 @@ static const char *decode_blob(Context *context, Blob *blob) {
 
 /* A constant holds its tensor under "value", or before TVM 0.27 under "data". A function's weights are bare tensors. */
 static Blob *blob_of(const RelaxMetadata *metadata, const cJSON *node) {
-    const cJSON *fields = member(node, "data");
-    if (cJSON_IsObject(fields)) node = node_at(metadata, member(fields, member(fields, "value") ? "value" : "data"));
+    const cJSON *fields = json_member(node, "data");
+    if (cJSON_IsObject(fields))
+        node = node_at(metadata, json_member(fields, json_member(fields, "value") ? "value" : "data"));
     int64_t number = json_natural(data_of(node, "ffi.Tensor"));
     return number >= 0 && number < metadata->blob_count ? &metadata->blobs[number] : NULL;
 }
@@ -127,7 +108,7 @@ static Blob *blob_of(const RelaxMetadata *metadata, const cJSON *node) {
 const Tensor *relax_metadata_tensor(Context *context, RelaxMetadata *metadata, const char *key, int64_t index,
                                     Span at) {
     const NameEntry *list = name_table_find(&metadata->lists, key, strlen(key));
-    const cJSON *node = node_at(metadata, item_at(list ? list->value : NULL, index));
+    const cJSON *node = node_at(metadata, json_item(list ? list->value : NULL, index));
     Blob *blob = blob_of(metadata, node);
     const char *problem = !node          ? "is not in the metadata"
                           : !blob        ? "is not a tensor"

@@ -18,14 +18,9 @@ typedef struct {
     const Tensor *tensor;
 } Blob;
 
-typedef struct {
-    const cJSON **items;
-    int count;
-} List;
-
 struct Metadata {
-    List nodes;
-    NameTable lists; /* for each KEY, a List of positions in `nodes` */
+    JsonList nodes;
+    NameTable lists; /* for each KEY, a JsonList of positions in `nodes` */
     Blob *blobs;
     int blob_count;
 };
@@ -34,28 +29,13 @@ struct Metadata {
  * the position of a node that has the value. */
 static const char *const object_fields[] = {"axis", "exclusive", "mode", "reduction", "shape"};
 
-static const cJSON *member(const cJSON *object, const char *name) {
-    return cJSON_GetObjectItemCaseSensitive(object, name);
-}
-
 static const char *field_text(const cJSON *node, const char *name) {
-    return cJSON_GetStringValue(member(member(node, "attrs"), name));
+    return cJSON_GetStringValue(json_member(json_member(node, "attrs"), name));
 }
 
 static bool is_class(const cJSON *node, const char *name) {
-    const char *key = cJSON_GetStringValue(member(node, "type_key"));
+    const char *key = cJSON_GetStringValue(json_member(node, "type_key"));
     return key && !strcmp(key, name);
-}
-
-static const cJSON *list_item(const List *list, int64_t index) {
-    return list && index >= 0 && index < list->count ? list->items[index] : NULL;
-}
-
-static List list_of(Context *context, const cJSON *array) {
-    List list = {0};
-    for (const cJSON *item = array ? array->child : NULL; item; item = item->next)
-        APPEND(context, list.items, list.count, item);
-    return list;
 }
 
 static bool read_integer(const char *text, int64_t *value) {
@@ -104,14 +84,15 @@ static Bytes cut_blobs(Context *context, Bytes json, Metadata *metadata) {
 }
 
 static bool index_lists(Context *context, Metadata *metadata, const cJSON *root) {
-    List keys = list_of(context, member(root, "keys")), arrays = list_of(context, member(root, "data"));
-    List *lists = NEW_ARRAY(context, List, metadata->nodes.count); /* by position, as keys may share an array */
+    JsonList keys = json_list(context, json_member(root, "keys")),
+             arrays = json_list(context, json_member(root, "data"));
+    JsonList *lists = NEW_ARRAY(context, JsonList, metadata->nodes.count); /* by position, as keys may share an array */
     for (int i = 0; i < keys.count; i++) {
         const char *key = cJSON_GetStringValue(keys.items[i]);
-        int64_t position = json_natural(list_item(&arrays, i));
-        const cJSON *array = list_item(&metadata->nodes, position);
+        int64_t position = json_natural(json_item(&arrays, i));
+        const cJSON *array = json_item(&metadata->nodes, position);
         if (!key || !is_class(array, "Array")) return false;
-        if (!lists[position].count) lists[position] = list_of(context, member(array, "data"));
+        if (!lists[position].count) lists[position] = json_list(context, json_member(array, "data"));
         name_table_enter(&metadata->lists, key, strlen(key))->value = &lists[position];
     }
     return is_class(root, "Map");
@@ -124,9 +105,9 @@ Metadata *metadata_read(Context *context, Bytes json, Span marker) {
         diagnose_error(context, marker, "the metadata is not a valid JSON object; is the file truncated?");
         return NULL;
     }
-    metadata->nodes = list_of(context, member(tree, "nodes"));
+    metadata->nodes = json_list(context, json_member(tree, "nodes"));
     metadata->lists.context = context;
-    if (index_lists(context, metadata, list_item(&metadata->nodes, json_natural(member(tree, "root")))))
+    if (index_lists(context, metadata, json_item(&metadata->nodes, json_natural(json_member(tree, "root")))))
         return metadata;
     diagnose_error(context, marker, "the root of the metadata is not a Map of Arrays");
     return NULL;
@@ -145,7 +126,7 @@ static const cJSON *resolve(Context *context, const Metadata *metadata, const Re
     }
     const NameEntry *list = name_table_find(&metadata->lists, reference->key, strlen(reference->key));
     const cJSON *node =
-        list_item(&metadata->nodes, json_natural(list_item(list ? list->value : NULL, reference->index)));
+        json_item(&metadata->nodes, json_natural(json_item(list ? list->value : NULL, reference->index)));
     if (!node) refuse(context, reference, "is not in the metadata");
     return node;
 }
@@ -173,7 +154,7 @@ const Tensor *metadata_constant(Context *context, Metadata *metadata, const Refe
 }
 
 static bool scalar_of(const cJSON *node, Literal *literal) {
-    const char *text = cJSON_GetStringValue(member(node, "repr_str"));
+    const char *text = cJSON_GetStringValue(json_member(node, "repr_str"));
     *literal = LITERAL(INTEGER(0));
     if (is_class(node, "IntImm")) return read_integer(field_text(node, "value"), &literal->integer);
     if (is_class(node, "runtime.BoxInt")) return read_integer(text, &literal->integer);
@@ -185,11 +166,11 @@ static bool scalar_of(const cJSON *node, Literal *literal) {
  * is no recursion here, and arrays that contain each other cannot cause an endless loop. */
 static bool literal_of(Context *context, const Metadata *metadata, const cJSON *node, Literal *literal) {
     if (!is_class(node, "Array")) return scalar_of(node, literal);
-    List positions = list_of(context, member(node, "data"));
+    JsonList positions = json_list(context, json_member(node, "data"));
     Literal *items = NEW_ARRAY(context, Literal, positions.count);
     *literal = (Literal){.kind = LITERAL_LIST, .count = positions.count, .items = items};
     for (int i = 0; i < positions.count; i++)
-        if (!scalar_of(list_item(&metadata->nodes, json_natural(positions.items[i])), &items[i])) return false;
+        if (!scalar_of(json_item(&metadata->nodes, json_natural(positions.items[i])), &items[i])) return false;
     return true;
 }
 
@@ -205,7 +186,7 @@ static bool read_field(Context *context, const Metadata *metadata, const Attribu
     bool is_number = read_integer(text, &number);
     for (int i = 0; i < COUNT(object_fields); i++)
         if (!strcmp(definition->name, object_fields[i]))
-            return is_number && literal_of(context, metadata, list_item(&metadata->nodes, number), literal);
+            return is_number && literal_of(context, metadata, json_item(&metadata->nodes, number), literal);
     *literal = is_number ? LITERAL(INTEGER(number)) : LITERAL(STRING(text));
     return true;
 }
