@@ -30,7 +30,7 @@ Value emit_checksum(Emitter *emitter, Value pointer, int64_t bytes) {
     fill_remainders(remainders, bits);
     Value table = module_table(emitter, "remainders", (Bytes){(uint8_t *)remainders, sizeof *remainders << bits},
                                sizeof *remainders);
-    Variable running = v_variable(emitter, v_constant(emitter, DTYPE_INT32, (Scalar){.integer = -1}, 1));
+    Variable running = v_variable(emitter, v_int32(emitter, -1));
     EMIT_FOR (emitter, each, bytes) {
         Value byte = v_load(emitter, v_advance(emitter, pointer, DTYPE_UINT8, each.index), DTYPE_UINT8, 1, scalar);
         byte = resize(emitter, byte, 32);

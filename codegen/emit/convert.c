@@ -189,7 +189,7 @@ static Value saturate_to_narrow(Emitter *emitter, Dtype to, Value x) {
     enum { CURRENT_ROUNDING = 4 };
     Value arguments[] = {clamp_real(emitter, x, (double)lowest, (double)highest), LLVMConstNull(types[0]),
                          v_constant(emitter, DTYPE_INT16, (Scalar){.integer = -1}, 1),
-                         v_constant(emitter, DTYPE_INT32, (Scalar){.integer = CURRENT_ROUNDING}, 1)};
+                         v_int32(emitter, CURRENT_ROUNDING)};
     int count = width == 16 ? COUNT(arguments) : 1;
     return resize(emitter, call_intrinsic(emitter, x86[width / 8][rounds], NULL, 0, arguments, count), bits);
 }

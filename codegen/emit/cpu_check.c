@@ -11,10 +11,6 @@
 enum { NOT_ASKED, SUFFICIENT, LACKING, AMX_REFUSED };
 enum { SCRATCH_WORDS = 4 };
 
-static Value answer_constant(Emitter *emitter, int answer) {
-    return v_constant(emitter, DTYPE_INT32, (Scalar){.integer = answer}, 1);
-}
-
 static Value emit_query(Emitter *emitter, const CpuQuery *query, Value scratch) {
     LLVMTypeRef pointer = LLVMTypeOf(scratch), type = LLVMFunctionType(index_type(emitter), &pointer, 1, false);
     Value code = LLVMGetInlineAsm(type, query->code, strlen(query->code), query->constraints,
@@ -36,12 +32,11 @@ static Value emit_asking(Emitter *emitter, const CpuCondition *conditions, int c
         if (emitter->target->fallback)
             flags = v_select(emitter, equal(emitter, results[i], pattern(flags, -1)), pattern(flags, 0), flags);
         EMIT_IF (emitter, fails, equal(emitter, flags, pattern(flags, 0)))
-            function_return(emitter, answer_constant(emitter, LACKING));
+            function_return(emitter, v_int32(emitter, LACKING));
     }
     if (amx_is_used(emitter))
-        EMIT_IF (emitter, refused, amx_is_refused(emitter))
-            function_return(emitter, answer_constant(emitter, AMX_REFUSED));
-    function_return(emitter, answer_constant(emitter, SUFFICIENT));
+        EMIT_IF (emitter, refused, amx_is_refused(emitter)) function_return(emitter, v_int32(emitter, AMX_REFUSED));
+    function_return(emitter, v_int32(emitter, SUFFICIENT));
     return function;
 }
 
@@ -65,8 +60,8 @@ static Value atomic(Value access) {
 static Value cpu_answer(Emitter *emitter) {
     int count = 0;
     const CpuCondition *conditions = extension_conditions(emitter->context, emitter->target, &count);
-    if (!count) return answer_constant(emitter, SUFFICIENT);
-    Value not_asked = answer_constant(emitter, NOT_ASKED), word = module_variable(emitter, "cpu", not_asked);
+    if (!count) return v_int32(emitter, SUFFICIENT);
+    Value not_asked = v_int32(emitter, NOT_ASKED), word = module_variable(emitter, "cpu", not_asked);
     Value remembered = atomic(LLVMBuildLoad2(emitter->builder, LLVMTypeOf(not_asked), word, ""));
     Variable answer = v_variable(emitter, remembered);
     EMIT_IF (emitter, first_call, equal(emitter, remembered, not_asked)) {
@@ -78,10 +73,10 @@ static Value cpu_answer(Emitter *emitter) {
 }
 
 Value cpu_is_lacking(Emitter *emitter) {
-    return less(emitter, answer_constant(emitter, SUFFICIENT), cpu_answer(emitter));
+    return less(emitter, v_int32(emitter, SUFFICIENT), cpu_answer(emitter));
 }
 
 Value cpu_lacks_only_permission(Emitter *emitter) {
     if (!amx_is_used(emitter)) return v_constant(emitter, DTYPE_BOOL, (Scalar){.integer = false}, 1);
-    return equal(emitter, cpu_answer(emitter), answer_constant(emitter, AMX_REFUSED));
+    return equal(emitter, cpu_answer(emitter), v_int32(emitter, AMX_REFUSED));
 }

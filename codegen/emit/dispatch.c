@@ -19,10 +19,6 @@ static void leave_variants(Emitter *emitter) {
     emitter->variant = NULL;
 }
 
-static Value int_constant(Emitter *emitter, int value) {
-    return v_constant(emitter, DTYPE_INT32, (Scalar){.integer = value}, 1);
-}
-
 /* A variant is asked about only if all the better ones are lacking, since asking may take a permission. */
 static Value emit_choice(Emitter *emitter) {
     Value choice = function_begin(emitter, (Signature){"variant", "", .returns_int = true, .is_entry = true});
@@ -33,9 +29,9 @@ static Value emit_choice(Emitter *emitter) {
         Value is_lacking = cpu_is_lacking(emitter);
         if (LLVMIsAConstant(is_lacking)) break; /* the baseline runs anywhere */
         EMIT_IF (emitter, suits, v_apply(emitter, SCALAR_NOT, DTYPE_BOOL, &is_lacking))
-            function_return(emitter, int_constant(emitter, number));
+            function_return(emitter, v_int32(emitter, number));
     }
-    function_return(emitter, int_constant(emitter, target ? number : -1));
+    function_return(emitter, v_int32(emitter, target ? number : -1));
     leave_variants(emitter);
     return choice;
 }
@@ -49,7 +45,7 @@ static void emit_forwarder(Emitter *emitter, Signature signature, Value choice) 
     for (int i = 0; i < count; i++) arguments[i] = function_parameter(emitter, i);
     for (const Target *target = emitter->options->target; target; target = target->fallback, number++) {
         dispatch_enter_variant(emitter, target);
-        Value is_chosen = target->fallback ? equal(emitter, chosen, int_constant(emitter, number))
+        Value is_chosen = target->fallback ? equal(emitter, chosen, v_int32(emitter, number))
                                            : v_constant(emitter, DTYPE_BOOL, (Scalar){.integer = true}, 1);
         EMIT_IF (emitter, taken, is_chosen) {
             Value result = function_call(emitter, function_find(emitter, signature.name), arguments, count);

@@ -101,7 +101,7 @@ Value v_dot(Emitter *emitter, const MultiplyAdd *instruction, Value source, Valu
         case 'w': *argument = as_narrow_values(emitter, weights, instruction->weights); break;
         case 'X': *argument = source; break;
         case 'W': *argument = weights; break;
-        default: *argument = v_constant(emitter, DTYPE_INT32, (Scalar){0}, 1);
+        default: *argument = v_int32(emitter, 0);
         }
     }
     Value result = call_by_name(emitter, instruction->intrinsic, LLVMTypeOf(sum), arguments, count);

@@ -11,7 +11,7 @@ static void set_control(Emitter *emitter, Value control) {
 }
 
 Value flushing_begin(Emitter *emitter) {
-    Variable room = v_variable(emitter, v_constant(emitter, DTYPE_INT32, (Scalar){0}, 1));
+    Variable room = v_variable(emitter, v_int32(emitter, 0));
     call_intrinsic(emitter, "llvm.x86.sse.stmxcsr", NULL, 0, &room.slot, 1);
     Value callers = v_get(emitter, room);
     set_control(emitter, bit_or(emitter, callers, pattern(callers, OPERANDS_AS_ZERO | RESULTS_AS_ZERO)));

@@ -14,10 +14,6 @@ bool math_has_avx512(const Emitter *emitter, Value x) {
            extension_is_chosen(target, "avx512dq");
 }
 
-static Value immediate(Emitter *emitter, int value) {
-    return v_constant(emitter, DTYPE_INT32, (Scalar){.integer = value}, 1);
-}
-
 /* These intrinsics end in the value of the lanes that are masked off, the mask, and most of them in a way to round. */
 static Value call_masked(Emitter *emitter, const char *name, const Value *operands, int count, bool rounds) {
     enum { MOST_ARGUMENTS = 6 };
@@ -25,7 +21,7 @@ static Value call_masked(Emitter *emitter, const char *name, const Value *operan
     for (int i = 0; i < count; i++) arguments[i] = operands[i];
     arguments[count++] = number(operands[0], 0);
     arguments[count++] = v_constant(emitter, DTYPE_INT16, (Scalar){.integer = -1}, 1);
-    if (rounds) arguments[count++] = immediate(emitter, CURRENT_ROUNDING);
+    if (rounds) arguments[count++] = v_int32(emitter, CURRENT_ROUNDING);
     return call_intrinsic(emitter, name, NULL, 0, arguments, count);
 }
 
@@ -44,7 +40,7 @@ Value math_rough_sigmoid_avx512(Emitter *emitter, Value x) {
     enum { FLOOR_QUIETLY = 9 };
     static const double exp2_of_fraction[] = {1, 0.695116818, 0.22764498, 0.0770670474};
     Value exponent = multiply(emitter, x, number(x, -M_LOG2E));
-    Value operands[] = {exponent, immediate(emitter, FLOOR_QUIETLY)};
+    Value operands[] = {exponent, v_int32(emitter, FLOOR_QUIETLY)};
     Value fraction = call_masked(emitter, "llvm.x86.avx512.mask.reduce.ps.512", operands, COUNT(operands), true);
     Value power = scale(emitter, POLYNOMIAL(emitter, fraction, exp2_of_fraction), exponent);
     Value divisor = add(emitter, power, number(x, 1));
@@ -79,7 +75,7 @@ Value math_tailless_gelu_avx512(Emitter *emitter, Value x) {
          3.90110381e-06, 0},
     };
     const double end = 5.5;
-    Value operands[] = {x, number(x, end), immediate(emitter, LESSER_MAGNITUDE)};
+    Value operands[] = {x, number(x, end), v_int32(emitter, LESSER_MAGNITUDE)};
     Value size = call_masked(emitter, "llvm.x86.avx512.mask.range.ps.512", operands, COUNT(operands), true);
     Value piece = bits_of(emitter, v_multiply_add(emitter, size, number(x, (LANES - 1) / end), number(x, 0x1.8p23)));
     Value sum = look_up(emitter, tail[COUNT(tail) - 1], piece);

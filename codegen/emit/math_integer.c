@@ -77,7 +77,7 @@ static Value upper_product_by_halves(Emitter *emitter, Value a, Value b, bool ro
 Value math_multiply_upper(Emitter *emitter, Value a, Value b) {
     const Target *target = emitter->target;
     if (target->has_helium && width_of(a) == 4) {
-        Value arguments[] = {a, b, v_constant(emitter, DTYPE_INT32, (Scalar){0}, 1)}; /* whether it is unsigned */
+        Value arguments[] = {a, b, v_int32(emitter, 0)}; /* whether it is unsigned */
         return call_intrinsic(emitter, "llvm.arm.mve.vmulh", (LLVMTypeRef[]){LLVMTypeOf(a)}, 1, arguments, 3);
     }
     if (target->is_thumb1) return upper_product_by_halves(emitter, a, b, false);
@@ -100,7 +100,7 @@ Value math_add_fraction(Emitter *emitter, Value x, Value fraction) {
 Value math_nearest_shift(Emitter *emitter, Value x, Value exponent) {
     const Target *target = emitter->target;
     if (width_of(x) == 4 && target->has_helium) {
-        Value no = v_constant(emitter, DTYPE_INT32, (Scalar){0}, 1), yes = pattern(no, 1);
+        Value no = v_int32(emitter, 0), yes = pattern(no, 1);
         Value arguments[] = {x, exponent, no, yes, no}; /* whether it saturates, rounds and is unsigned */
         LLVMTypeRef types[] = {LLVMTypeOf(x), LLVMTypeOf(x)};
         return call_intrinsic(emitter, "llvm.arm.mve.vshl.vector", types, COUNT(types), arguments, COUNT(arguments));

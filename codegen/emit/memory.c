@@ -34,8 +34,7 @@ static Value move_masked(Emitter *emitter, bool stores, Value values, Value poin
     if (stores) arguments[count++] = values;
     arguments[count++] = pointer;
     unsigned pointer_number = (unsigned)count;
-    if (HAS_ALIGNMENT_OPERAND)
-        arguments[count++] = v_constant(emitter, DTYPE_INT32, (Scalar){.integer = dtypes[dtype].bytes}, 1);
+    if (HAS_ALIGNMENT_OPERAND) arguments[count++] = v_int32(emitter, dtypes[dtype].bytes);
     arguments[count++] = used_lanes(emitter, lanes);
     if (!stores) arguments[count++] = values;
     LLVMTypeRef types[] = {LLVMTypeOf(values), LLVMTypeOf(pointer)};

@@ -12,6 +12,10 @@ Value v_constant(Emitter *emitter, Dtype dtype, Scalar value, int width) {
     return dtypes[dtype].is_float ? number(zero, value.real) : pattern(zero, value.integer);
 }
 
+Value v_int32(Emitter *emitter, int64_t value) {
+    return v_constant(emitter, DTYPE_INT32, (Scalar){.integer = value}, 1);
+}
+
 Value v_splat(Emitter *emitter, Value scalar, int width) {
     if (width == 1) return scalar;
     Value first = v_with_lane(emitter, LLVMGetPoison(vector_type(LLVMTypeOf(scalar), width)), 0, scalar);

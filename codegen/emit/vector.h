@@ -110,6 +110,7 @@ typedef struct {
 } Lanes;
 
 Value v_constant(Emitter *emitter, Dtype dtype, Scalar value, int width);
+Value v_int32(Emitter *emitter, int64_t value); /* a scalar constant */
 Value v_splat(Emitter *emitter, Value scalar, int width);
 Value v_lane(Emitter *emitter, Value vector, int lane);
 Value v_with_lane(Emitter *emitter, Value vector, int lane, Value scalar);

@@ -272,7 +272,7 @@ static void prefetch_next_rows(Sweep *sweep, Value row) {
     int64_t size = dtypes[instruction_of(&schedule->multiplication)->source].bytes;
     bool is_dense = kernel_taps(kernel) == 1 && schedule->amx.run_axis == schedule->block_axis &&
                     row_bytes == kernel_channels(kernel) * size;
-    bool is_large = type_elements(&kernel->window.source.space) * size > emitter->target->level2_bytes / 4;
+    bool is_large = !stays_in_cache(emitter->target, type_elements(&kernel->window.source.space) * size);
     if (schedule->staged || !is_dense || !is_large) return;
     Value bytes = v_index_affine(emitter, row, row_bytes, tile_rows(sweep) * row_bytes);
     prefetch_during(sweep, divide_up(kernel_columns(kernel), schedule->vectors * emitter->target->lanes),

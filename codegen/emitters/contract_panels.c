@@ -84,7 +84,7 @@ static void prefetch_next_panel(const Block *block, Panel *panel) {
         stream_weights(block, panel);
         return;
     }
-    bool is_large = kernel_groups(kernel) * weights->strides[0] * size > emitter->target->level2_bytes / 4;
+    bool is_large = !stays_in_cache(emitter->target, kernel_groups(kernel) * weights->strides[0] * size);
     bool is_narrow = size == 1 && block->schedule->cold; /* bytes are used up so fast that small layers wait too */
     if ((is_large || is_narrow) && (bytes <= MOST_PREFETCHED || tile->multiplication.storage.bits))
         prefetch_share(block, panel, tiles);

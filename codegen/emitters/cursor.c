@@ -228,10 +228,8 @@ void cursor_prefetch(Cursor cursor, int axis, int64_t count) {
     for (int i = 0; i < expression->count; i++) {
         const Access *access = &expression->terms[i].access;
         if (!access->buffer || access->strides[axis] != 1) continue;
-        int64_t size = dtypes[access->buffer->dtype].bytes, bytes = size;
-        for (int other = 0; other < expression->space.rank; other++)
-            if (access->strides[other]) bytes *= expression->space.shape[other];
-        if (bytes <= cursor.emitter->target->level2_bytes / 4) continue;
+        int64_t size = dtypes[access->buffer->dtype].bytes;
+        if (stays_in_cache(cursor.emitter->target, access_elements(access, &expression->space) * size)) continue;
         for (int64_t byte = 0; byte < count * size; byte += CACHE_LINE) {
             Value line = v_offset(cursor.emitter, cursor.places[i], DTYPE_UINT8, byte);
             (expression->terms[i].kind == TERM_STORE ? v_prefetch_to_write : v_prefetch)(cursor.emitter, line);

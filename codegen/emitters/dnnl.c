@@ -5,10 +5,6 @@
 #include "runtime_stub/ampc_dnnl.h"
 #include "support/integer.h"
 
-static Value int_constant(Emitter *emitter, int64_t value) {
-    return v_constant(emitter, DTYPE_INT32, (Scalar){.integer = value}, 1);
-}
-
 /* A tensor as oneDNN is told of it. Its axis i is axis axes[i] of the space. */
 static AmpcDnnlTensor describe(const Term *term, const Type *space, const int64_t *strides, const int *axes, int rank) {
     const Buffer *buffer = term->access.buffer;
@@ -85,7 +81,7 @@ Value dnnl_model(Emitter *emitter) {
 void emit_offload(const Frame *frame) {
     Emitter *emitter = frame->emitter;
     const Kernel *kernel = frame->kernel;
-    Value arguments[] = {model_address(emitter), int_constant(emitter, frame->schedule->offload.layer),
+    Value arguments[] = {model_address(emitter), v_int32(emitter, frame->schedule->offload.layer),
                          frame->pointers[expression_root(&kernel->window.source)->access.buffer->port],
                          frame->pointers[kernel_weights_load(kernel)->access.buffer->port],
                          frame->pointers[expression_root(&kernel->result)->access.buffer->port]};
@@ -102,7 +98,7 @@ void emit_dnnl_lifecycle(Emitter *emitter, const ScheduledProgram *program, Valu
     }
     Bytes table = {(const uint8_t *)layers, (size_t)program->offloaded_count * sizeof *layers};
     Value arguments[] = {model_address(emitter), module_table(emitter, "layers", table, sizeof(int64_t)),
-                         int_constant(emitter, program->offloaded_count), weights ? weights : v_null(emitter)};
+                         v_int32(emitter, program->offloaded_count), weights ? weights : v_null(emitter)};
 
     function_begin(emitter, (Signature){"init", "", .returns_int = true, .is_entry = true});
     Value initialize = function_import(emitter, (Signature){"ampc_dnnl_init", "ppip", .returns_int = true});

@@ -6,8 +6,7 @@
 
 #include "codegen/emit/vector.h"
 #include "codegen/schedules/schedule.h"
-
-enum { CACHE_LINE = 64 };
+#include "codegen/targets/cache.h"
 
 /* The inside of a kernel's function. The kernel and its schedule are those of a description (description.h). */
 typedef struct {

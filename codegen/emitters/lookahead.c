@@ -10,40 +10,32 @@
 /* A run may hold other channels too, as in a concatenation. It is fetched if at least this part of it is wanted. */
 enum { SPARSEST = 4 };
 
-typedef struct {
-    int64_t wanted, whole; /* elements of one position along the block's axis, and of the tensor */
-    bool is_one_run;
-} Footprint;
-
-static Footprint footprint_of(const Term *term, const Type *space, int block_axis) {
+/* Whether the elements of consecutive positions along the block's axis lie close together. */
+static bool is_one_run(const Term *term, const Type *space, int block_axis) {
     const int64_t *strides = term->access.strides;
-    Footprint footprint = {1, 1};
-    int64_t end = 0;
-    for (int axis = 0; axis < space->rank; axis++) {
-        if (strides[axis]) footprint.whole *= space->shape[axis];
-        if (!strides[axis] || axis <= block_axis) continue;
-        footprint.wanted *= space->shape[axis];
+    int64_t wanted = 1, end = 0;
+    for (int axis = block_axis + 1; axis < space->rank; axis++) {
+        if (!strides[axis]) continue;
+        wanted *= space->shape[axis];
         end += llabs(strides[axis]) * (space->shape[axis] - 1);
     }
-    footprint.is_one_run = end < strides[block_axis] && footprint.wanted * SPARSEST >= strides[block_axis] &&
-                           !term->operands[INDEX_OPERAND];
-    return footprint;
+    return end < strides[block_axis] && wanted * SPARSEST >= strides[block_axis] && !term->operands[INDEX_OPERAND];
 }
 
 /* The next block's run starts `start` positions from the cursor and has `length` of them. Returns whether every tensor
  * that is too large to be in the cache has been added. */
 static bool add_runs(Lookahead *lookahead, Cursor cursor, int terms, int block_axis, int64_t start, int64_t length) {
     Emitter *emitter = cursor.emitter;
-    int64_t cache = emitter->target->level2_bytes;
+    const Type *space = &cursor.expression->space;
     bool has_all = true;
     for (int i = 0; i < terms; i++) {
         const Term *term = &cursor.expression->terms[i];
         if (!term->access.buffer) continue;
         Dtype dtype = term->access.buffer->dtype;
-        Footprint footprint = footprint_of(term, &cursor.expression->space, block_axis);
-        if (footprint.whole * dtypes[dtype].bytes <= cache / 4) continue;
+        if (stays_in_cache(emitter->target, access_elements(&term->access, space) * dtypes[dtype].bytes)) continue;
         int64_t stride = term->access.strides[block_axis], bytes = length * stride * dtypes[dtype].bytes;
-        if (!footprint.is_one_run || bytes > cache / 8 || lookahead->count == MOST_LOOKAHEADS) {
+        if (!is_one_run(term, space, block_axis) || bytes > emitter->target->level2_bytes / 8 ||
+            lookahead->count == MOST_LOOKAHEADS) {
             has_all = false;
             continue;
         }

@@ -42,7 +42,7 @@ static void round_block(Emitter *emitter, const StorageFormat *storage, Value fr
     }
     Value offset = v_fold_lanes(emitter, SCALAR_ADD, DTYPE_INT32, sums);
     if (!storage->has_zeros) {
-        Value middle = v_constant(emitter, DTYPE_INT32, (Scalar){.integer = NIBBLE_MIDDLE}, 1);
+        Value middle = v_int32(emitter, NIBBLE_MIDDLE);
         offset = v_binary(emitter, SCALAR_MULTIPLY, DTYPE_INT32, offset, middle);
     }
     Value words = v_offset(emitter, to, DTYPE_INT8, storage->block);

@@ -15,7 +15,7 @@ static inline Value is_misaligned(Emitter *emitter, Value pointer) {
 }
 
 static inline void return_code(Emitter *emitter, int code) {
-    function_return(emitter, v_constant(emitter, DTYPE_INT32, (Scalar){.integer = code}, 1));
+    function_return(emitter, v_int32(emitter, code));
 }
 
 static inline void return_if(Emitter *emitter, Value condition, int code) {

@@ -268,3 +268,10 @@ Access access_dense(const Buffer *buffer, const Type *type) {
     strides_dense(type, access.strides);
     return access;
 }
+
+int64_t access_elements(const Access *access, const Type *space) {
+    int64_t elements = 1;
+    for (int axis = 0; axis < space->rank; axis++)
+        if (access->strides[axis]) elements *= space->shape[axis];
+    return elements;
+}

@@ -70,6 +70,9 @@ typedef struct {
 /* Reaches a tensor that lies in `buffer` in row-major order, without gaps. */
 Access access_dense(const Buffer *buffer, const Type *type);
 
+/* How many points the space has, less those that differ only along axes where the access stands still. */
+int64_t access_elements(const Access *access, const Type *space);
+
 typedef enum {
     TERM_NUMBER,
     TERM_IOTA,  /* a position: the number of the element that `access` would touch, if it had a buffer */

@@ -46,10 +46,7 @@ Layout layout_of_strides(const Type *space, const int64_t *strides) {
  * input, since the layouts in the workspace were chosen to suit the kernels. */
 static int64_t influence(const Term *term, const Type *space) {
     if (term->kind != TERM_LOAD || term->access.buffer->kind == BUFFER_CONSTANT) return 0;
-    int64_t elements = 1;
-    for (int axis = 0; axis < space->rank; axis++)
-        if (term->access.strides[axis]) elements *= space->shape[axis];
-    return 2 * elements + (term->access.buffer->kind == BUFFER_WORKSPACE);
+    return 2 * access_elements(&term->access, space) + (term->access.buffer->kind == BUFFER_WORKSPACE);
 }
 
 /* The first term of the tree that has the most say. Fusion limits a tree's size, and so the depth of the recursion. */

@@ -6,12 +6,9 @@
 
 static int64_t bytes_reached(const Argument *argument) {
     const Access *access = &argument->term->access;
-    const Type *space = &argument->expression->space;
-    int64_t bytes = dtypes[access->buffer->dtype].bytes;
+    int64_t bytes = access_elements(access, &argument->expression->space) * dtypes[access->buffer->dtype].bytes;
     for (const Drift *drift = access->drift; drift != argument_drift(argument); drift = drift->outer)
         bytes *= drift->loop->turns;
-    for (int axis = 0; axis < space->rank; axis++)
-        if (access->strides[axis]) bytes *= space->shape[axis];
     return minimum(bytes, buffer_bytes(access->buffer));
 }
 

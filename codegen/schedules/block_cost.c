@@ -14,9 +14,9 @@ enum {
     ROWS_IN_A_SET = 7 /* such a set has at least eight lines, and the weights need one */
 };
 
-/* Past this share of the second-level cache some of its sets overflow, since pages lie anywhere in memory. For each
- * further whole cache of data, the tiles lose the second share of their time. */
-#define USABLE_CACHE 0.75
+/* Tiles slow down once their data fills the first share of the second-level cache, and lose the second share of their
+ * time for each further whole cache. They start later than usable_cache says, because sections cost workspace. */
+#define CROWDED_SHARE 0.75
 #define CROWDING_LOSS 0.4
 
 int64_t staged_bytes(const Kernel *kernel, const ContractSchedule *schedule) {
@@ -115,7 +115,7 @@ static double crowding(const BlockModel *model, const ContractSchedule *schedule
     double panel = weights * (double)(schedule->vectors * target->lanes) /
                    (double)(kernel_groups(model->kernel) * kernel_columns(model->kernel) * schedule->sections);
     double fullness = (section_bytes(model->kernel, schedule) + 2 * panel) / (double)target->level2_bytes;
-    return 1 + CROWDING_LOSS * fmin(fmax(fullness - USABLE_CACHE, 0), 1);
+    return 1 + CROWDING_LOSS * fmin(fmax(fullness - CROWDED_SHARE, 0), 1);
 }
 
 static double tile_instructions(const BlockModel *model, const ContractSchedule *schedule, int64_t rows,

@@ -5,8 +5,6 @@
 
 #include "codegen/schedules/tile_cost.h"
 
-enum { SMALL_BLOCK_BYTES = 8192 }; /* where there is no cache, or memory is short */
-
 typedef struct {
     const Target *target;
     const Kernel *kernel;

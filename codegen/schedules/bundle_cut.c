@@ -14,7 +14,7 @@ enum {
      * caches. AMX is so fast that it needs more, as it is set up again for each block. */
     MOST_LINES = 24,
     MOST_AMX_LINES = 64,
-    SMALL_BLOCK_BYTES = 1024 /* of scores, where there is no second-level cache or memory is short */
+    FEW_SCORE_BYTES = 1024 /* where there is no second-level cache or memory is short */
 };
 
 typedef struct {
@@ -110,7 +110,7 @@ static bool is_worthwhile(const Cutter *cutter) {
     int64_t cache = cutter->scheduler->target->level1_bytes;
     if (!stretch_is_attention(stretch))
         return !saves_memory(cutter) && !cutter->scheduler->options->step_work && bytes > cache;
-    return bytes > (saves_memory(cutter) ? SMALL_BLOCK_BYTES : cache / 2);
+    return bytes > (saves_memory(cutter) ? FEW_SCORE_BYTES : cache / 2);
 }
 
 static bool is_private(const Cutter *cutter, const Candidate *member, const Term *store) {
@@ -244,7 +244,7 @@ static int64_t longest_block(const Cutter *cutter, const Kernel *first) {
     const Target *target = cutter->scheduler->target;
     int64_t bytes = line_bytes(&cutter->stretch), lines = target->level1_bytes / 4 / bytes;
     if (cutter->bundle->is_attention && saves_memory(cutter))
-        lines = clamp(SMALL_BLOCK_BYTES / bytes, fewest_lines[cutter->thrift], MOST_LINES);
+        lines = clamp(FEW_SCORE_BYTES / bytes, fewest_lines[cutter->thrift], MOST_LINES);
     else if (cutter->bundle->is_attention)
         lines = multiplies_on_amx(&multiplication)
                     ? clamp(target->level2_bytes / 8 / bytes, MOST_AMX_LINES / 2, MOST_AMX_LINES)

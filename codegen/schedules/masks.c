@@ -18,13 +18,6 @@ static bool is_settled(const NameTable *uses, const Term *load) {
     return use->writers == (use->buffer->kind == BUFFER_WORKSPACE) && !use->buffer->has_lengths && !load->access.drift;
 }
 
-static int64_t elements_read(const Term *load, const Type *space) {
-    int64_t elements = 1;
-    for (int axis = 0; axis < space->rank; axis++)
-        if (load->access.strides[axis]) elements *= space->shape[axis];
-    return elements;
-}
-
 static bool is_cheap(const Term *term) {
     if (term->kind != TERM_APPLY) return term_is_leaf(term);
     return term->op <= SCALAR_NOT || (term->op >= SCALAR_ADD && term->op <= SCALAR_MULTIPLY) ||
@@ -43,7 +36,8 @@ static bool is_mask(const Scheduler *scheduler, const NameTable *uses, const Sch
     for (const Term *term = expression->terms; term < store; term++) {
         if (!is_cheap(term)) return false;
         if (term->kind != TERM_LOAD) continue;
-        if (!is_settled(uses, term) || elements_read(term, &expression->space) * THINNESS > elements) return false;
+        if (!is_settled(uses, term) || access_elements(&term->access, &expression->space) * THINNESS > elements)
+            return false;
     }
     return true;
 }

@@ -12,8 +12,7 @@ enum {
     MOST_VECTORS_OF_COLUMNS = 3, /* a wider layer has few idle lanes */
     MOST_LINE_TAPS = 7,          /* that NARROW_GROUPS keeps in registers */
     MOST_PIXELS = 16,
-    TILE_CYCLES = 12,
-    THRIFTY_BLOCK_BYTES = 8192
+    TILE_CYCLES = 12
 };
 
 /* A narrow form must be expected to take at most this share of the ordinary time. */
@@ -197,7 +196,7 @@ static void choose_blocks(const Conditions *conditions, const Kernel *kernel, Na
     ContractSchedule *blocks = &schedule->blocks;
     const Target *target = conditions->target;
     int last = kernel->window.rank - 1;
-    double budget = conditions->thrift ? THRIFTY_BLOCK_BYTES : 0.75 * (double)target->level1_bytes;
+    double budget = conditions->thrift ? SMALL_BLOCK_BYTES : 0.75 * (double)target->level1_bytes;
     double most = conditions->thrift ? budget : (double)target->level2_bytes / 4;
     blocks->block_rows = 1;
     while (blocks->block_axis < last && staged_bytes(kernel, schedule) > most) blocks->block_axis++;

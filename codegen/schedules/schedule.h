@@ -6,6 +6,8 @@
 
 #include "codegen/schedules/multiplication.h"
 
+enum { SMALL_BLOCK_BYTES = 8192 }; /* of the inputs of one unit of work, where there is no cache or memory is short */
+
 /* Each method has an emitter. A contraction has three to choose from, and every other kind of kernel one. */
 typedef enum {
     METHOD_MAP,

@@ -11,6 +11,7 @@
 #include "codegen/schedules/block_cost.h"
 #include "codegen/schedules/tiling_amx.h"
 #include "codegen/schedules/work.h"
+#include "codegen/targets/cache.h"
 #include "support/integer.h"
 
 enum {
@@ -132,7 +133,7 @@ static int64_t block_budget(const Conditions *conditions, const Kernel *kernel) 
     const Target *target = conditions->target;
     if (conditions->thrift == THRIFT_LEAST) return SMALL_BLOCK_BYTES / 8;
     if (conditions->thrift || !target->level2_bytes) return SMALL_BLOCK_BYTES;
-    bool small_weights = buffer_bytes(kernel_weights_load(kernel)->access.buffer) <= target->level2_bytes / 4;
+    bool small_weights = stays_in_cache(target, buffer_bytes(kernel_weights_load(kernel)->access.buffer));
     /* A dot product of bytes gets through a long sum's weights faster than that cache can deliver them again. */
     small_weights &= dtypes[kernel->window.dtype].is_float || kernel_channels(kernel) < LONG_SUM;
     if (!small_weights) {

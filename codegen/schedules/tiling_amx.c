@@ -21,7 +21,6 @@ enum { LEVEL2_RATE = 36, FAR_RATE = 8 };
 enum {
     SHORT_BLOCKS = 32, /* every length of block up to this is tried */
     LONG_BLOCKS = 8,   /* and so many ways to cut the axis evenly */
-    THRIFTY_BYTES = 8192,
     THRIFTY_ROWS = 4
 };
 
@@ -217,7 +216,7 @@ static bool takes_rows_first(const Search *search) {
 
 static int64_t block_budget(const Search *search, bool rows_first) {
     const Conditions *conditions = search->conditions;
-    if (conditions->thrift) return conditions->thrift == THRIFT_LEAST ? THRIFTY_BYTES / 8 : THRIFTY_BYTES;
+    if (conditions->thrift) return conditions->thrift == THRIFT_LEAST ? SMALL_BLOCK_BYTES / 8 : SMALL_BLOCK_BYTES;
     int64_t level2 = conditions->target->level2_bytes;
     /* The results of a block should stay in the cache as well, for the next kernel of a chain. */
     int64_t growth =

@@ -6,6 +6,7 @@
 #include "codegen/schedules/tile_cost.h"
 #include "codegen/schedules/tiling.h"
 #include "codegen/schedules/winograd_form.h"
+#include "codegen/targets/cache.h"
 #include "support/integer.h"
 
 enum {
@@ -121,8 +122,7 @@ static double winograd_cost(const Search *search, const WinogradForm *form, cons
     /* What the cache cannot hold is fetched again for each panel: the inputs first, and then the sums for each chunk.
      */
     double bytes = (double)winograd_scratch(target, kernel, schedule).size * sizeof(float);
-    double far_share = fmin(fmax(bytes / (0.6 * (double)target->level2_bytes) - 1, 0), 1);
-    cost += far_share * FAR_LINE_CYCLES * cells * depth / 16 * (double)(panels + 2);
+    cost += far_share(target, bytes) * FAR_LINE_CYCLES * cells * depth / 16 * (double)(panels + 2);
     cost *= (double)form->planes;
     cost += fmax(form->error_growth - FREE_ERROR_GROWTH, 0) * (ERROR_CYCLES + ERROR_SHARE * cost);
     if (search->workers == 1) return cost;

@@ -12,20 +12,17 @@
 
 #include "codegen/plan/chain.h"
 #include "codegen/search/chains.h"
+#include "codegen/targets/cache.h"
 #include "support/integer.h"
 
 enum {
     LONGEST_CHAIN = 6,
     MOST_GROWTH_PERCENT = 10, /* of the workspace */
-    LINE_BYTES = 64,          /* of the cache */
     FAR_BYTES_A_CYCLE = 8,
     SLID_BYTES_A_CYCLE = 8,
     CALL_CYCLES = 500,        /* with the time in which the core learns the kernel's loops again */
     SHARED_CALL_CYCLES = 4000 /* one that the threads have to meet for */
 };
-
-/* The share of a cache that can be counted on. Its sets fill unevenly, because pages lie anywhere in memory. */
-#define USABLE_SHARE 0.65
 
 static const int64_t band_counts[] = {2, 3, 4, 5, 7, 10, 14, 20, 28, 40, 56, 80, 128};
 
@@ -40,14 +37,12 @@ typedef struct {
 static double touched_bytes(const Argument *argument) {
     const Access *access = &argument->term->access;
     const Type *space = &argument->expression->space;
-    double elements = 1;
-    int64_t apart = LINE_BYTES;
+    int64_t apart = CACHE_LINE;
     for (int axis = 0; axis < space->rank; axis++) {
         if (!access->strides[axis] || space->shape[axis] == 1) continue;
-        elements *= (double)space->shape[axis];
         apart = minimum(apart, llabs(access->strides[axis]) * dtypes[access->buffer->dtype].bytes);
     }
-    return fmin(elements * (double)apart, (double)buffer_bytes(access->buffer));
+    return (double)minimum(access_elements(access, space) * apart, buffer_bytes(access->buffer));
 }
 
 /* Whether it touches the lines that the kernel before has just stored: it loads them, or stores in between. */
@@ -56,7 +51,7 @@ static bool follows_store(const ScheduledKernel *kernel, const Argument *argumen
     if (store->use != argument->use) return false;
     if (!argument_is_stored(argument)) return argument->use->writers == 1;
     int64_t distance = llabs(argument->term->access.offset - store->term->access.offset);
-    return distance * dtypes[store->use->buffer->dtype].bytes < LINE_BYTES;
+    return distance * dtypes[store->use->buffer->dtype].bytes < CACHE_LINE;
 }
 
 static Traffic traffic_of(const ScheduledProgram *program, Chain chain) {
@@ -76,15 +71,13 @@ static Traffic traffic_of(const ScheduledProgram *program, Chain chain) {
     return traffic;
 }
 
-/* How full a worker's cache is, where 1 is all that can be counted on. Each has all the weights, and its share of these
- * other bytes. */
-static double fullness(const Target *target, const Traffic *traffic, double bytes) {
-    return (traffic->weights + bytes / traffic->workers) / (USABLE_SHARE * (double)target->level2_bytes);
+/* Each worker has all the weights, and its share of these other bytes. */
+static double worker_bytes(const Traffic *traffic, double bytes) {
+    return traffic->weights + bytes / traffic->workers;
 }
 
-/* The tensors are all near while the cache holds them, and all far once it would have to be twice as large. */
 static double far_cycles(const Target *target, const Traffic *traffic, double line_bytes) {
-    double share = fmin(fmax(fullness(target, traffic, traffic->tensors + line_bytes) - 1, 0), 1);
+    double share = far_share(target, worker_bytes(traffic, traffic->tensors + line_bytes));
     return share * traffic->tensors / traffic->workers / FAR_BYTES_A_CYCLE;
 }
 
@@ -96,12 +89,13 @@ static double call_cycles(const Traffic *traffic) {
  * cost is infinite if there are none. */
 static double cut_into_bands(const ScheduledProgram *program, Chain *chain, int64_t room) {
     Traffic traffic = traffic_of(program, *chain);
-    for (int level = 0; level < COUNT(band_counts) && fullness(program->target, &traffic, 0) < 1; level++) {
+    double cache = usable_cache(program->target);
+    for (int level = 0; level < COUNT(band_counts) && traffic.weights < cache; level++) {
         chain->bands = band_counts[level];
         ChainCost cost = chain_measure(program, *chain);
         double near = (double)cost.working_bytes;
         if (cost.bytes > room) continue;
-        if (fullness(program->target, &traffic, near + traffic.tensors / (double)chain->bands) > 1) continue;
+        if (worker_bytes(&traffic, near + traffic.tensors / (double)chain->bands) > cache) continue;
         return far_cycles(program->target, &traffic, near) + (double)cost.slid_bytes / SLID_BYTES_A_CYCLE +
                (double)cost.steps * call_cycles(&traffic);
     }

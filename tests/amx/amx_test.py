@@ -87,11 +87,7 @@ def convolutions():
 
 def attention():
     net = Network((77, 96))
-    heads = [net.call(f"transpose(reshape(nn.dense(%x, {net.weight(96, 96)}), newshape=[77, 2, 48]), axes=[1, 0, 2])")
-             for _ in range(3)]
-    scores = net.call(f"nn.softmax(nn.batch_matmul({heads[0]}, {heads[1]}, transpose_b=True) * 0.05f)")
-    mixed = net.call(f"nn.batch_matmul({scores}, {heads[2]}, transpose_b=False)")
-    x = net.call(f"reshape(transpose({mixed}, axes=[1, 0, 2]), newshape=[77, 96]) + %x")
+    x = net.attend(heads=2, scale=0.05)
     net.call(f"nn.gelu(nn.dense({x}, {net.weight(75, 96)}))")
     return net
 

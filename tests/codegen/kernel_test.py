@@ -26,11 +26,7 @@ def convolutions():
 
 def attention():
     net = Network((37, 48))
-    heads = [net.call(f"transpose(reshape(nn.dense(%x, {net.weight(48, 48)}), newshape=[37, 3, 16]), axes=[1, 0, 2])")
-             for _ in range(3)]
-    scores = net.call(f"nn.softmax(nn.batch_matmul({heads[0]}, {heads[1]}, transpose_b=True) * 0.1f)")
-    mixed = net.call(f"nn.batch_matmul({scores}, {heads[2]}, transpose_b=False)")
-    x = net.call(f"reshape(transpose({mixed}, axes=[1, 0, 2]), newshape=[37, 48]) + %x")
+    x = net.attend(heads=3, scale=0.1)
     x = net.call(f"nn.layer_norm({x}, {net.weight(48, mean=1)}, {net.weight(48)})")
     net.call(f"nn.gelu(nn.dense({x}, {net.weight(75, 48)}))")
     return net

@@ -32,6 +32,17 @@ class Network:
         statistics = ", ".join(self.weight(outputs, mean=mean) for mean in (1, 0, 0, 1))
         return self.call(self.call(f"nn.batch_norm({x}, {statistics})") + ".0")
 
+    def attend(self, heads, scale):
+        """Self-attention on the input, with its residual."""
+        tokens, width = self.shape
+        split = f"newshape=[{tokens}, {heads}, {width // heads}]"
+        queries, keys, values = (
+            self.call(f"transpose(reshape(nn.dense(%x, {self.weight(width, width)}), {split}), axes=[1, 0, 2])")
+            for _ in range(3))
+        scores = self.call(f"nn.softmax(nn.batch_matmul({queries}, {keys}, transpose_b=True) * {scale}f)")
+        mixed = self.call(f"nn.batch_matmul({scores}, {values}, transpose_b=False)")
+        return self.call(f"reshape(transpose({mixed}, axes=[1, 0, 2]), newshape=[{tokens}, {width}]) + %x")
+
     def text(self):
         shapes = {"x": self.shape, **{name: weight.shape for name, weight in self.weights.items()}}
         parameters = ", ".join(f"%{name}: Tensor[({', '.join(map(str, shape))}), float32]"
