@@ -97,13 +97,14 @@ class Result:
 
 def least_time(call: Callable[[], object], repeats: int = 1, clock: Callable[[], float] = time.perf_counter) -> float:
     """One turn. Unless it is long it has two timings, so that one of them finds its own data in the caches."""
-    times: list[float] = []
-    while sum(times) < LONG_SECONDS and (len(times) < 2 or sum(times[:2]) * len(times) < 2 * TURN_SECONDS):
+    least, total, count = math.inf, 0.0, 0
+    while total < (LONG_SECONDS if count < 2 else TURN_SECONDS):
         start = clock()
         for _ in range(repeats):
             call()
-        times.append(clock() - start)
-    return min(times)
+        seconds = clock() - start
+        least, total, count = min(least, seconds), total + seconds, count + 1
+    return least
 
 
 def measure_peaks(scratch: Path) -> dict[str, float]:
