@@ -25,6 +25,8 @@ static char *split(char *text, char separator) {
 static bool refuse_name(Context *context, const char *kind, const char *name, const char *best) {
     if (best) return diagnose_error(context, NOWHERE, "unknown %s '%s'; did you mean '%s'?", kind, name, best);
     diagnose_error(context, NOWHERE, "unknown %s '%s'", kind, name);
+    if (strcmp(kind, "CPU") == 0)
+        diagnose_note(context, NOWHERE, "for a microcontroller, name its core, such as cortex-m4 or rv32imc");
     return diagnose_note(context, NOWHERE, "ampc builds for x86-64, Arm, RISC-V and WebAssembly; see docs/targets.md");
 }
 

@@ -68,6 +68,8 @@ static const struct {
     {ARCHITECTURE_ARM, "neon-vfpv4 neon-fp-armv8 crypto-neon-fp-armv8", "+neon,+vfp4d16sp", "-neon"},
     {ARCHITECTURE_ARM, "idiv", "+hwdiv-arm", "-hwdiv-arm"},
     {ARCHITECTURE_RISCV, "g", "+m,+a,+f,+d", "-m,-a,-f,-d"},
+    {ARCHITECTURE_RISCV, "zicsr", "+zicsr", "-zicsr,-zvl32b"}, /* LLVM aborts on a length without vectors */
+    {ARCHITECTURE_RISCV, "zve32x", "+zve32x", "-zve32x,-zvl32b"},
     {ARCHITECTURE_RISCV, "zce", "+zca,+zcb", "-zcb"},
     {ARCHITECTURE_RISCV, "zvl1024b zvl2048b zvl4096b zvl8192b zvl16384b zvl32768b zvl65536b", "+zvl512b", "+i"},
     {ARCHITECTURE_WASM, "simd", "+simd128", "-simd128"},

@@ -18,7 +18,11 @@ static bool has(Choice *choice, const char *feature) {
     return machine_features(choice->context, choice->target, &feature, 1);
 }
 
+/* Apple's systems cannot be asked for the matrix instructions that came with the M2, and on its cores those do no more
+ * products in a cycle than the ones that the M1 has. */
 static void keep_to_known_extensions(Choice *choice) {
+    if (choice->target->system == SYSTEM_APPLE && choice->target->architecture == ARCHITECTURE_AARCH64)
+        text_format(&choice->features, ",-bf16,-i8mm");
     publish_features(choice);
     extensions_choose(choice->context, choice->target, choice->set->baseline);
     choice->features.size = 0;
@@ -192,8 +196,6 @@ static void describe(Choice *choice, bool reproducible) {
 
 static bool check_fpu(const Choice *choice) {
     const Target *target = choice->target;
-    if (target->has_helium && !strstr(target->triple, "v8.1m"))
-        return diagnose_error(choice->context, NOWHERE, "Helium needs a Cortex-M52, M55 or M85, not %s", target->cpu);
     if (target->architecture == ARCHITECTURE_ARM && target->lanes > 1 && !strstr(target->triple, "v7"))
         return diagnose_error(choice->context, NOWHERE, "NEON needs Armv7 or later, not %s", target->cpu);
     if (target->has_fpu && (target->is_thumb1 || strstr(target->triple, "armv4")))
@@ -203,6 +205,27 @@ static bool check_fpu(const Choice *choice) {
     diagnose_error(choice->context, NOWHERE, "%s has no FPU with these features, and the hard float ABI needs one",
                    target->description);
     return optional && diagnose_note(choice->context, NOWHERE, "use --float-abi soft");
+}
+
+/* Given a feature of a later core, LLVM either takes the whole of that core's architecture for granted, or aborts. */
+static bool check_cortex_m_generation(Choice *choice) {
+    static const struct {
+        const char *sign, *triples[3], *complaint;
+    } rules[] = {
+        {"v8.1m.main", {"v8.1m"}, "Helium needs a Cortex-M52, M55 or M85"},
+        {"lob", {"v8.1m"}, "the feature lob needs a Cortex-M52, M55 or M85"},
+        {"cde", {"v8.1m", "v8m.main"}, "a custom coprocessor needs a Cortex-M33 or later"},
+        {"dsp", {".main", "v7m", "v7em"}, "the feature dsp needs a Cortex-M4, M7, M33 or later"},
+    };
+    const Target *target = choice->target;
+    for (int i = 0; target->architecture == ARCHITECTURE_THUMB && i < COUNT(rules); i++) {
+        bool suits = false;
+        for (int j = 0; j < COUNT(rules[i].triples) && rules[i].triples[j]; j++)
+            suits |= strstr(target->triple, rules[i].triples[j]) != NULL;
+        if (!suits && has(choice, rules[i].sign))
+            return diagnose_error(choice->context, NOWHERE, "%s, not %s", rules[i].complaint, target->cpu);
+    }
+    return true;
 }
 
 /* Refuses features that contradict each other. LLVM loads an absolute address for a long call, and for a constant in
@@ -273,7 +296,7 @@ const Target *target_resolve(Context *context, const TargetRequest *request) {
     Choice choice;
     if (!choice_read(context, request, &choice) || !check_riscv_company(&choice)) return NULL;
     describe(&choice, request->reproducible);
-    if (!check_fpu(&choice) || !check_addressing(&choice)) return NULL;
+    if (!check_cortex_m_generation(&choice) || !check_fpu(&choice) || !check_addressing(&choice)) return NULL;
     if (request->imitate && !imitate(context, choice.target, request)) return NULL;
     return choice.target;
 }

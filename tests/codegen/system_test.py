@@ -135,5 +135,13 @@ class SystemTest(platform_test.PlatformCase):
 
     def test_a_list_is_refused_where_the_cpu_cannot_be_asked(self):
         model = self.save(four_small_networks())
-        for triple, cpus in ("arm64-apple-macos", "apple-m1,apple-m2"), ("aarch64-windows", "oryon-1,cortex-a76"):
-            self.assert_refused([*model, "--target", triple, "--cpu", cpus, "-o", "net.o"], "cannot ask")
+        self.assert_refused(
+            [*model, "--target=aarch64-windows", "--cpu=oryon-1,cortex-a76", "-o", "net.o"], "cannot ask"
+        )
+
+    def test_code_for_a_later_mac_runs_on_the_first(self):
+        types = "%x: Tensor[(8, 64), int8], %w: Tensor[(16, 64), int8]"
+        self.write("net.ir", f'def @main({types}) {{ nn.dense(%x, %w, out_dtype="int32") }}')
+        for triple, instruction in ("aarch64-linux-gnu", "smmla"), ("arm64-apple-macos", "sdot"):
+            code = self.ampc("net.ir", "--target", triple, "--cpu=apple-m2", "--emit=asm").stdout
+            self.assertEqual(set(re.findall(r"\b(smmla|sdot)\b", code)), {instruction})
