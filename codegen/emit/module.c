@@ -46,8 +46,9 @@ static void describe_target(Emitter *emitter) {
     if (emitter->target->guards_branches) guard_branches(emitter);
     conventions_for_module(emitter);
     if (emitter->target->architecture == ARCHITECTURE_THUMB || emitter->target->architecture == ARCHITECTURE_ARM) {
-        /* Tag_ABI_VFP_args: no float is passed, so the object suits both the hard and the softfp convention. */
-        static const char either_convention[] = ".eabi_attribute 28, 3";
+        /* No float is passed, so the object suits both the hard and the softfp convention (Tag_ABI_VFP_args), and
+         * either format of __fp16 (Tag_ABI_FP_16bit_format). */
+        static const char either_convention[] = ".eabi_attribute 28, 3\n.eabi_attribute 38, 0";
         LLVMAppendModuleInlineAsm(module, either_convention, strlen(either_convention));
     }
     if (emitter->target->architecture == ARCHITECTURE_RISCV) {
