@@ -124,6 +124,9 @@ static bool parse_work(Context *context, const Option *option, const char *value
 /* The name becomes the end of a parameter's, so it must be one that the header can use as it is. */
 static bool parse_bank(Context *context, const Option *option, const char *value, void *field) {
     size_t length = strcspn(value, "=");
+    if (strchr(value, '=') != strrchr(value, '='))
+        return refuse(context, option, value,
+                      "one bank each time that it is given, as in --ram dtcm=32K --ram sram=1M");
     const char *wanted = arena_format(context, BANK_PARAMETER "%.*s", (int)length, value);
     const char *parameter = identifier_words(context, wanted);
     if (!value[length] || strcasecmp(parameter, wanted) != 0)

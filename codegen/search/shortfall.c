@@ -55,9 +55,11 @@ static bool check_ram(Context *context, const Compiled *compiled, int64_t limit)
     diagnose_error(context, WHOLE_MODEL,
                    "the least RAM that would do is %" PRId64 " bytes, %" PRId64 " over --max-ram %" PRId64, needed,
                    needed - limit, limit);
+    const char *state =
+        compiled->state_bytes ? arena_format(context, "%" PRId64 " of state, ", compiled->state_bytes) : "";
     diagnose_note(context, WHOLE_MODEL,
-                  "that is %" PRId64 " of workspace, %" PRId64 " of stack and %" PRId64 " of inputs and outputs",
-                  compiled->workspace_bytes, compiled->stack_bytes, compiled->io_bytes);
+                  "that is %" PRId64 " of workspace, %s%" PRId64 " of stack and %" PRId64 " of inputs and outputs",
+                  compiled->workspace_bytes, state, compiled->stack_bytes, compiled->io_bytes - compiled->state_bytes);
     const Compiled *largest = compiled->variants;
     for (int i = 1; i < compiled->variant_count; i++)
         if (compiled->variants[i].workspace_bytes > largest->workspace_bytes) largest = &compiled->variants[i];

@@ -256,6 +256,7 @@ class SteppingTest(RigTest):
             ("--ram=a-b=1K", "dtcm=32K"),
             (f"--ram={'a' * 39}=1K", "up to 38"),
             ("--ram=a=0", "64K"),
+            ("--ram=a=1K,b=2K", "one bank each time"),
             ("--ram=sram=32K --ram=SRAM=256K", "two banks of RAM are called 'sram'"),
             (" ".join(f"--ram=a{i}=1K" for i in range(9)), "at most 8"),
             ("--step-work=255", "256"),
