@@ -61,9 +61,9 @@ endfunction()
 function(ampc_add_model name)
   set(switches WEIGHTS_ONLY NARROW_IO REPRODUCIBLE HOOKS SELF_TEST)
   set(singles SIGNATURE PRECISION OUT_DTYPE WEIGHT_BITS POLICY THREADS CONVOLUTION OFFLOAD MAX_RAM MAX_FLASH MAX_ERROR NAME
-    WEIGHTS_SECTION WEIGHTS_OUT STEP_WORK)
+    WEIGHTS_SECTION WEIGHTS_OUT STEP_WORK REPORT)
   set(lists WEIGHTS SHAPE BOUND STATE SET OUTPUT INPUT RAM)
-  cmake_parse_arguments(PARSE_ARGV 1 given "${switches}" "MODEL;REPORT;${singles}" "OPTIONS;CPU;${lists}")
+  cmake_parse_arguments(PARSE_ARGV 1 given "${switches}" "MODEL;${singles}" "OPTIONS;CPU;${lists}")
   if(DEFINED given_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "ampc_add_model(${name}) does not know: ${given_UNPARSED_ARGUMENTS}")
   elseif(DEFINED given_KEYWORDS_MISSING_VALUES)
@@ -87,9 +87,14 @@ function(ampc_add_model name)
   endif()
   set(stem "${folder}/${name}")
 
-  if(given_WEIGHTS_OUT)
-    cmake_path(ABSOLUTE_PATH given_WEIGHTS_OUT BASE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
-  endif()
+  set(folders "${folder}")
+  foreach(written given_REPORT given_WEIGHTS_OUT)
+    if(${written})
+      cmake_path(ABSOLUTE_PATH ${written} BASE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+      cmake_path(GET ${written} PARENT_PATH parent)
+      list(APPEND folders "${parent}")
+    endif()
+  endforeach()
 
   set(inputs "")
   _ampc_take_file(MODEL given_MODEL)
@@ -111,10 +116,6 @@ function(ampc_add_model name)
     list(JOIN given_CPU "," cpus)
     list(APPEND words "--cpu=${cpus}")
   endif()
-  if(given_REPORT)
-    cmake_path(ABSOLUTE_PATH given_REPORT BASE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
-    list(APPEND words "--report=${given_REPORT}")
-  endif()
 
   _ampc_add_probe(${name} ${language})
   set(probed "$<TARGET_OBJECTS:${name}_ampc_probe>")
@@ -122,7 +123,7 @@ function(ampc_add_model name)
   set(old_depfiles "${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${name}.dir/compiler_depend.internal")
   add_custom_command(OUTPUT "${stem}.o" "${stem}.h" ${given_REPORT} ${given_WEIGHTS_OUT}
     COMMAND "${CMAKE_COMMAND}" -E rm -f "${old_depfiles}"
-    COMMAND "${CMAKE_COMMAND}" -E make_directory "${folder}"
+    COMMAND "${CMAKE_COMMAND}" -E make_directory ${folders}
     COMMAND "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/compile" "${AMPC_EXECUTABLE}" "${probed}" "${stem}.d"
       ${words} ${given_OPTIONS}
     DEPENDS "${AMPC_EXECUTABLE}" ${name}_ampc_probe "${probed}" ${inputs}

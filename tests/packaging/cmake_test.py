@@ -109,7 +109,7 @@ class AddModel(InstalledTest):
         self.assertEqual(self.target_of("ampc/net/net.h"), "generic-rv32 (riscv32-unknown-elf, ilp32f)")
 
     def test_no_cpu_is_an_error_and_new_flags_rebuild(self):
-        model = "ampc_add_model(net MODEL net.ir THREADS 2)"
+        model = "ampc_add_model(net MODEL net.ir THREADS 2 REPORT reports/net.json WEIGHTS_OUT image/net.weights)"
         self.configure(model, *ARM_GCC, generator="Unix Makefiles")
         self.assertIn("is -mcpu missing", self.execute("make", "-C", "build", status=2).stderr)
         for cpu in "cortex-m4", "cortex-m7":
@@ -135,7 +135,9 @@ class AddModel(InstalledTest):
 
     def test_several_cpus_replace_the_compilers(self):
         compiler = ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc"]
-        self.configure("ampc_add_model(net MODEL net.ir CPU cortex-a72 neoverse-n2)", *compiler)
+        self.configure(
+            "ampc_add_model(net MODEL net.ir CPU cortex-a72 neoverse-n2)", *compiler, "-DCMAKE_C_FLAGS=-mcpu=cortex-a53"
+        )
         self.build()
         self.assertEqual(self.target_of("ampc/net/net.h"), "neoverse-n2, cortex-a72 (aarch64-linux-gnu)")
 
@@ -182,7 +184,7 @@ class AddModel(InstalledTest):
 
     def test_every_option_that_shapes_a_model_has_a_documented_keyword(self):
         source = (ROOT / "packaging/cmake/ampc-add-model.cmake").read_text()
-        keywords = " ".join(re.findall(r"set\((?:switches|singles|lists) ([^)]*)\)", source)).split() + ["REPORT"]
+        keywords = " ".join(re.findall(r"set\((?:switches|singles|lists) ([^)]*)\)", source)).split()
         options = set(re.findall(r"^  --([a-z-]+)", self.ampc("--help").stdout, re.MULTILINE))
         toolchains = {"target", "cpu", "features", "float-abi", "imitate"}
         others = {"header", "emit", "depfile", "json", "repeats", "version"}

@@ -91,10 +91,10 @@ class Flags(CommandTest):
             self.assertNotIn("strict-align", self.flags(f"{compiler} -mcpu=cortex-m4").stdout)
 
     def test_the_dot_product_of_x86_is_followed(self):
-        self.assertIn("-avx512vnni", self.flags(f"{CLANG}x86_64-linux -march=cascadelake -mno-avx512vnni").stdout)
+        self.assertIn("+noavx512vnni", self.flags(f"{CLANG}x86_64-linux -march=cascadelake -mno-avx512vnni").stdout)
         self.assertIn("+avxvnni", self.flags(f"{CLANG}x86_64-linux -mavxvnni").stdout)
-        self.assertIn("-amx-tile", self.flags("x86_64-linux-gnu-gcc -march=sapphirerapids -mno-amx-tile").stdout)
-        self.assertNotIn("-amx", self.flags("x86_64-linux-gnu-gcc -march=sapphirerapids").stdout)
+        self.assertIn("+noamx-tile", self.flags("x86_64-linux-gnu-gcc -march=sapphirerapids -mno-amx-tile").stdout)
+        self.assertNotIn("noamx", self.flags("x86_64-linux-gnu-gcc -march=sapphirerapids").stdout)
 
     def digits_for(self, command):
         """The object's sections and relocations, and its disassembly."""
