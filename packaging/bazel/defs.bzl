@@ -40,8 +40,11 @@ def _compile_model(ctx):
     arguments.add_all(ctx.files.weights, format_each = "--weights=%s")
     arguments.add_all(ctx.files.policy, format_each = "--policy=%s")
     arguments.add_all(ctx.files.inputs, format_each = "--input=%s")
-    reports = [ctx.outputs.report] if ctx.outputs.report else []
-    arguments.add_all(reports, format_each = "--report=%s")
+    written = [ctx.outputs.object, ctx.outputs.header]
+    for option, file in [("--report", ctx.outputs.report), ("--weights-out", ctx.outputs.weights_out)]:
+        if file:
+            arguments.add(option, file)
+            written.append(file)
     files = ctx.attr.weights + ctx.attr.inputs + ctx.attr.data
     arguments.add_all([ctx.expand_location(option, files) for option in ctx.attr.options])
     read = ctx.files.model + ctx.files.weights + ctx.files.policy + ctx.files.inputs + ctx.files.data
@@ -49,7 +52,7 @@ def _compile_model(ctx):
         command = _SCRIPT,
         arguments = [arguments],
         inputs = depset(read + [ctx.file._ampc, ctx.file._ampc_flags], transitive = [toolchain.all_files]),
-        outputs = [ctx.outputs.object, ctx.outputs.header] + reports,
+        outputs = written,
         env = environment,
         use_default_shell_env = True,
         mnemonic = "Ampc",
@@ -69,9 +72,9 @@ _ampc_compile = rule(
         "object": attr.output(),
         "header": attr.output(),
         "report": attr.output(),
+        "weights_out": attr.output(),
         "_ampc": attr.label(default = "@ampc_tools//:ampc", allow_single_file = True, cfg = "exec"),
         "_ampc_flags": attr.label(default = "@ampc_tools//:ampc-flags", allow_single_file = True, cfg = "exec"),
-        "_cc_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
     },
     fragments = ["cpp"],
     toolchains = use_cc_toolchain(),
@@ -84,8 +87,8 @@ def ampc_model(name, model, visibility = None, **attributes):
       name: The library's name, and the prefix of its C names.
       model: The model's file.
       visibility: That of the library.
-      **attributes: weights, policy, inputs, data, options, copts and report, which docs/build-systems.md describes, and
-          those that every rule has.
+      **attributes: weights, policy, inputs, data, options, copts, report and weights_out, which docs/build-systems.md
+          describes, and those that every rule has.
     """
     folder = "ampc/" + name
     object, header = ["%s/%s.%s" % (folder, name, extension) for extension in ["o", "h"]]

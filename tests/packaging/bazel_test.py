@@ -28,7 +28,7 @@ RULES_CC = {
 MODULES = {"platforms": 'use_repo(use_extension("//host:extension.bzl", "host_platform"), "host_platform")'}
 MORE_RULES = """
 ampc_model(name = "tuned", model = "my net.onnx", data = ["data.bin"], copts = ["-march=haswell"],
-           report = "tuned.json", options = ["--precision=fp16"])
+           report = "tuned.json", weights_out = "tuned.weights", options = ["--precision=fp16"])
 """
 
 
@@ -82,3 +82,4 @@ class Bazel(InstalledTest):
         self.assertIn('"x86-64-v2 (', (built / "ampc/digits/digits.h").read_text())
         report = json.loads((built / "tuned.json").read_text())
         self.assertEqual((report["target"]["cpu"], report["precision"]), ("haswell", "fp16"))
+        self.assertEqual((built / "tuned.weights").stat().st_size, report["weight_bytes"])
