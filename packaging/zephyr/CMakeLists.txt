@@ -15,6 +15,7 @@ function(zephyr_ampc_model name)
     list(PREPEND options OPTIONS)
   endif()
   ampc_add_model(${name} ${ARGN} ${options})
-  target_link_libraries(${name} PRIVATE zephyr_interface) # which has the board's CPU, FPU and float ABI
+  # The first has the board's CPU, FPU and float ABI. The second is libgcc, which Zephyr 3 links before the model.
+  target_link_libraries(${name} PRIVATE zephyr_interface ${TOOLCHAIN_LIBS})
   target_link_libraries(app PRIVATE ${name})
 endfunction()

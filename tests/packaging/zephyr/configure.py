@@ -16,6 +16,8 @@ config FPU
 config FPU_SHARING
 	bool "FPU sharing"
 	depends on FPU
+config FP16_ALT
+	bool "Arm's other format of __fp16"
 config MAIN_STACK_SIZE
 	int "Stack"
 	default 1024
