@@ -1,8 +1,10 @@
 /* control.c - ONNX's If, Loop and Scan, whose bodies become regions of the graph. */
 #include "frontend/onnx/operator.h"
 #include "frontend/onnx/scope.h"
+#include "frontend/onnx/turns.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "ir/lower.h"
 #include "ir/region.h"
@@ -65,7 +67,7 @@ typedef struct {
     Node *begin;
     Node **nexts;
     int next_count;
-    Node **leaving; /* by the node's output: a loop.next or a loop.collect */
+    Node **leaving; /* by the node's output: a loop.next, a loop.collect, or NULL if the output is set already */
 } Loop;
 
 static Node *carry(Importer *importer, const Loop *loop, Node *first) {
@@ -80,22 +82,14 @@ static Node *hand_on(Importer *importer, Loop *loop, Node *carried, Node *value)
 static Node *finish_loop(Importer *importer, const OnnxCall *call, const Loop *loop) {
     Node *end = import_loop_end(importer, loop->nexts, loop->next_count);
     for (int i = 0; i < call->output_count; i++)
-        call->outputs[i] = import_binary(importer, "loop.result", end, loop->leaving[i]);
-    return call->outputs[0];
+        if (!call->outputs[i]) call->outputs[i] = import_binary(importer, "loop.result", end, loop->leaving[i]);
+    return end ? call->outputs[0] : NULL;
 }
 
 /* Whether the loop takes the turn of this number. The limit may be absent. */
 static Node *goes_on(Importer *importer, Node *condition, Node *turn, Node *limit) {
     return limit ? import_binary(importer, "logical_and", condition, import_binary(importer, "less", turn, limit))
                  : condition;
-}
-
-/* 0 if the condition may end the loop early, or if the limit is not known. */
-static int64_t fixed_turns(Importer *importer, const Node *limit, const Node *first, const Node *later) {
-    const Tensor *known = limit ? evaluate_node(importer->context, limit) : NULL;
-    int64_t turns = known ? tensor_integer(known, 0) : 0;
-    return turns > 0 && turns <= INT32_MAX && is_known_true(importer, first) && is_known_true(importer, later) ? turns
-                                                                                                               : 0;
 }
 
 /* Some exporters declare the body's turn number and condition as tensors of one element. */
@@ -105,6 +99,17 @@ static Node *as_declared(Importer *importer, Node *scalar, const Onnx__Declarati
 }
 
 enum { LOOP_LIMIT, LOOP_CONDITION, LOOP_CARRIED }; /* the node's inputs; its body has the turn's number first */
+
+/* Weights may come in as values that the body hands back as they are. Not carried, they stay constants. A policy that
+ * was stored for the unrolled form of a model knows them as carried. */
+static bool is_carried(const Importer *importer, const OnnxBody *body, int value) {
+    const char *taken = body->graph->inputs[LOOP_CARRIED + value]->name;
+    const OnnxValue *given = onnx_value(&body->values, body->graph->outputs[1 + value]->name);
+    const Onnx__Node *node = given && given->producer != NO_PRODUCER ? body->graph->nodes[given->producer] : NULL;
+    bool is_copy =
+        node && strcmp(node->op_type, "Identity") == 0 && onnx_is_default_domain(node->domain) && node->n_inputs == 1;
+    return importer->unrolls || !given || strcmp(is_copy ? node->inputs[0] : given->name, taken) != 0;
+}
 
 /* The body is read as that of a `while` loop. Only then is it known whether the loop has a fixed number of turns. */
 static bool read_loop_body(Importer *importer, const OnnxCall *call, Node *limit, Node *first, Loop *loop) {
@@ -117,21 +122,29 @@ static bool read_loop_body(Importer *importer, const OnnxCall *call, Node *limit
     inputs[LOOP_LIMIT] = as_declared(importer, turn, body->graph->inputs[LOOP_LIMIT]);
     inputs[LOOP_CONDITION] =
         as_declared(importer, import_number(importer, DTYPE_BOOL, 1), body->graph->inputs[LOOP_CONDITION]);
-    for (int i = LOOP_CARRIED; i < call->input_count; i++) inputs[i] = carry(importer, loop, call->inputs[i]);
+    for (int i = 0; i < carried; i++) {
+        Node *value = call->inputs[LOOP_CARRIED + i];
+        if (value->from_constants && !is_carried(importer, body, i)) call->outputs[i] = value;
+        inputs[LOOP_CARRIED + i] = call->outputs[i] ? value : carry(importer, loop, value);
+    }
     Node *later =
         onnx_read_body(call, body, inputs, outputs) ? as_scalar(importer, outputs[0], DTYPE_BOOL, "condition") : NULL;
     if (!later) return false;
     if (!limit && is_known_true(importer, later)) return import_error(importer, "Loop has no way to end");
 
-    int64_t turns = fixed_turns(importer, limit, first, later);
-    if (!turns && call->output_count > carried)
-        return import_unsupported(importer, "Loop with scan outputs and no fixed number of turns");
     Node *next_turn = import_with_number(importer, "add", turn, 1);
+    Counter *counters = NEW_ARRAY(importer->context, Counter, carried + 1);
+    for (int i = 0; i < carried; i++) counters[i] = (Counter){inputs[LOOP_CARRIED + i], outputs[1 + i]};
+    counters[carried] = (Counter){turn, next_turn};
+    bool collects = call->output_count > carried;
+    LoopEnding ending = {limit, first, later, counters, collects || !importer->unrolls ? carried + 1 : 0};
+    int64_t turns = onnx_fixed_turns(importer->context, &ending);
+    if (!turns && collects) return import_unsupported(importer, "Loop with scan outputs and no fixed number of turns");
     if (turns) node_set_attribute(importer->context, loop->begin, "turns", LITERAL(INTEGER(turns)));
     if (!turns) hand_on(importer, loop, loop->begin, goes_on(importer, later, next_turn, limit));
     if ((!turns && limit) || onnx_body_reads(body, LOOP_LIMIT)) hand_on(importer, loop, turn, next_turn);
     for (int i = 0; i < carried; i++)
-        loop->leaving[i] = hand_on(importer, loop, inputs[LOOP_CARRIED + i], outputs[1 + i]);
+        if (!call->outputs[i]) loop->leaving[i] = hand_on(importer, loop, inputs[LOOP_CARRIED + i], outputs[1 + i]);
     for (int i = carried; i < call->output_count; i++)
         loop->leaving[i] = import_collect(importer, outputs[1 + i], false);
     return true;

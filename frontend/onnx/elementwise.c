@@ -130,6 +130,17 @@ static Node *read_gelu(Importer *importer, const OnnxCall *call) {
     return import_unary(importer, "nn.gelu", call->inputs[0]);
 }
 
+/* No operator of ONNX, but tf2onnx leaves it in TensorFlow's GELU, x * erfc(-x / sqrt(2)) / 2. As 1 + erf it loses its
+ * smallest values, which a GELU can afford and other uses may not. */
+static Node *read_gelu_erfc(Importer *importer, const OnnxCall *call) {
+    const Node *scaled = call->inputs[0];
+    if (!node_calls(scaled, "multiply") || !node_calls(scaled->operands[0], "negative") ||
+        !(fabs(known_number(scaled->operands[1]) - M_SQRT1_2) < 1e-3))
+        return import_unsupported(importer, "Erfc outside a GELU");
+    Node *x = import_binary(importer, "multiply", scaled->operands[0]->operands[0], scaled->operands[1]);
+    return import_with_number(importer, "add", import_unary(importer, "erf", x), 1);
+}
+
 /* max(x, 0) + log(1 + exp(-|x|)), which cannot overflow. */
 static Node *read_softplus(Importer *importer, const OnnxCall *call) {
     Node *x = call->inputs[0];
@@ -275,6 +286,7 @@ const OnnxOperator onnx_elementwise[] = {
     {"Elu", 1, 1, read_elu, .attributes = TAKES({"alpha", ONNX_FLOAT}), .is_formula = true},
     {"Equal", 2, 2, read_same, "equal"},
     {"Erf", 1, 1, read_same, "erf"},
+    {"Erfc", 1, 1, read_gelu_erfc},
     {"Exp", 1, 1, read_same, "exp"},
     {"Expm1", 1, 1, read_same, "expm1"},
     {"Floor", 1, 1, read_same, "floor"},

@@ -32,6 +32,7 @@ sources += files(
   'stateful.c',
   'statistics.c',
   'tensor.c',
+  'turns.c',
   'values.c',
   'window.c',
 )

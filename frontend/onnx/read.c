@@ -5,6 +5,7 @@
 #include "frontend/selection.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum { FIRST_BYTE = 0x08 }; /* the tag of ir_version, which writers put first */
 enum { DOUBLE_TYPE = 11 };  /* ONNX's number for it */
@@ -122,8 +123,12 @@ Graph *read_onnx(Context *context, Bytes file, Bindings *bindings) {
     if (model) drop_outputs(context, model->graph, bindings);
     OnnxReader reader = {.importer = {.context = context, .graph = NEW(context, Graph)}, .batch = {.extent = 1}};
     if (model) onnx_list_functions(&reader, model);
-    if (!model || !onnx_read_opset(context, model->opsets, model->n_opsets, &reader.opset) ||
-        !read_graph(&reader, model->graph, bindings) || !confirm_batch(&reader, model->graph, bindings))
-        return NULL;
-    return graph_finish(context, reader.importer.graph);
+    if (!model || !onnx_read_opset(context, model->opsets, model->n_opsets, &reader.opset)) return NULL;
+    if (read_graph(&reader, model->graph, bindings) && confirm_batch(&reader, model->graph, bindings))
+        return graph_finish(context, reader.importer.graph);
+    if (reader.importer.unsupported_count && strcmp(model->producer, "tf2onnx") == 0)
+        diagnose_note(context, WHOLE_MODEL,
+                      "tf2onnx, which wrote this file, leaves in it what it cannot translate; "
+                      "try converting the model to TensorFlow Lite instead");
+    return NULL;
 }

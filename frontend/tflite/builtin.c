@@ -9,7 +9,7 @@
 
 static const Builtin *const tables[] = {tflite_elementwise,   tflite_layers,    tflite_reductions, tflite_shapes,
                                         tflite_slices,        tflite_indexing,  tflite_recurrent,  tflite_control,
-                                        tflite_moving_slices, tflite_variables, tflite_mediapipe};
+                                        tflite_moving_slices, tflite_variables, tflite_mediapipe,  tflite_complex};
 
 const Builtin *tflite_builtin_named(const char *name) {
     for (int i = 0; i < COUNT(tables); i++)

@@ -57,6 +57,9 @@ typedef struct {
 #define FUSED_ACTIVATION {"fused_activation_function", 1, ACTIVATION_COUNT} /* applied to what `build` returns */
 // clang-format on
 
+/* Which of its first input and its first output are complex. Those of a reshaping builtin both are, or neither. */
+typedef enum { COMPLEX_NEVER, COMPLEX_INPUT, COMPLEX_OUTPUT, COMPLEX_RESHAPED } ComplexUse;
+
 typedef struct Builtin {
     const char *name;
     int required; /* this many inputs, from the first, are never NULL */
@@ -67,12 +70,13 @@ typedef struct Builtin {
     const Option *options;
     int variant;
     bool is_effect; /* it has no outputs */
+    ComplexUse complex_use;
 } Builtin;
 
 /* Each ends with an empty row. */
 extern const Builtin tflite_elementwise[], tflite_layers[], tflite_reductions[], tflite_shapes[], tflite_slices[],
     tflite_indexing[], tflite_recurrent[], tflite_control[], tflite_moving_slices[], tflite_variables[],
-    tflite_mediapipe[];
+    tflite_mediapipe[], tflite_complex[];
 
 const Builtin *tflite_builtin_named(const char *name); /* NULL if there is none */
 
@@ -102,6 +106,10 @@ Node *tflite_activate(Importer *importer, Node *x, int64_t activation);
 Node *tflite_add_bias(Importer *importer, Node *x, Node *bias);            /* on the last axis; the bias may be NULL */
 Node *tflite_select(Importer *importer, Node *x, int axis, int64_t index); /* the axis vanishes */
 Node *tflite_vector(Importer *importer, Dtype dtype, const int64_t *values, int64_t count);
+
+/* Whether the operator has a complex tensor just where its row allows one. */
+bool tflite_fits_complex(const Builtin *builtin, const ModelOperator *op);
+Node *tflite_reshape_complex(Operation *operation);
 
 /* Imports a subgraph's operators, from its inputs' nodes to its outputs'. */
 bool tflite_run(Reader *reader, const Subgraph *subgraph, Node *const *inputs, Node **outputs);

@@ -1,6 +1,7 @@
 sources += files(
   'builtin.c',
   'builtin_names.c',
+  'complex.c',
   'control.c',
   'elementwise.c',
   'flatbuffer.c',

@@ -28,6 +28,7 @@ enum { CODE_OLD_BUILTIN, CODE_CUSTOM_NAME, CODE_VERSION, CODE_BUILTIN };
 enum {
     SCHEMA_VERSION = 3,
     CUSTOM_CODE = 32,
+    COMPLEX_TYPE = 8,
     RESOURCE_TYPE = 13,
     INT4_TYPE = 17,
     BLOCKWISE_DETAILS = 2,
@@ -147,6 +148,9 @@ static void decode_tensor(Decoder *decoder, FlatTable table, int index, ModelTen
     tensor->signature = flat_vector(table, TENSOR_SIGNATURE, 4);
     tensor->data = decode_buffer(decoder, flat_integer(table, TENSOR_BUFFER, 4, 0));
     tensor->is_variable = flat_integer(table, TENSOR_IS_VARIABLE, 1, false);
+    tensor->is_complex =
+        flat_integer(table, TENSOR_TYPE, 1, 0) == COMPLEX_TYPE && !tensor->data.size && !tensor->is_variable;
+    if (tensor->is_complex) tensor->stored.dtype = DTYPE_FLOAT32;
     decode_quantization(flat_table(table, TENSOR_QUANTIZATION), tensor);
     if (flat_integer(table, TENSOR_TYPE, 1, 0) == INT4_TYPE) decode_nibbles(decoder, tensor);
     FlatTable sparsity = flat_table(table, TENSOR_SPARSITY);

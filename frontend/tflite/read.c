@@ -23,9 +23,12 @@ static void reach_subgraph(Survey *survey, int64_t index) {
     APPEND(survey->importer->context, survey->reached, survey->reached_count, &survey->model->subgraphs[index]);
 }
 
-static void survey_tensors(Importer *importer, TensorList list) {
-    for (int i = 0; i < list.count; i++)
-        if (list.items[i] && list.items[i]->unsupported) import_unsupported(importer, "%s", list.items[i]->unsupported);
+static void survey_tensors(Importer *importer, TensorList list, bool allows_complex_first) {
+    for (int i = 0; i < list.count; i++) {
+        const ModelTensor *tensor = list.items[i];
+        if (tensor && tensor->unsupported && !(allows_complex_first && i == 0 && tensor->is_complex))
+            import_unsupported(importer, "%s", tensor->unsupported);
+    }
 }
 
 static bool may_vary(const ModelTensor *tensor, int axis) {
@@ -51,7 +54,7 @@ static void survey_subgraph(Survey *survey, const Subgraph *subgraph) {
     for (int i = 0; i < subgraph->inputs.count; i++) {
         ModelTensor *input = subgraph->inputs.items[i];
         import_begin_node(survey->importer, input->name);
-        survey_tensors(survey->importer, (TensorList){&input, 1});
+        survey_tensors(survey->importer, (TensorList){&input, 1}, false);
     }
     for (int i = 0; i < subgraph->operator_count; i++) {
         const ModelOperator *op = &subgraph->operators[i];
@@ -61,8 +64,15 @@ static void survey_subgraph(Survey *survey, const Subgraph *subgraph) {
             survey_options(survey, op, builtin->options);
         else
             import_unsupported(survey->importer, "operator %s", op->name);
-        survey_tensors(survey->importer, op->inputs);
-        survey_tensors(survey->importer, op->outputs);
+        bool fits = builtin && tflite_fits_complex(builtin, op);
+        if (builtin && !fits && (builtin->complex_use == COMPLEX_INPUT || builtin->complex_use == COMPLEX_OUTPUT))
+            import_unsupported(survey->importer, "%s of other types than float32 and complex64", op->name);
+        survey_tensors(survey->importer, op->inputs, fits);
+        survey_tensors(survey->importer, op->outputs, fits);
+    }
+    for (int i = 0; i < subgraph->outputs.count; i++) {
+        import_begin_node(survey->importer, subgraph->outputs.items[i]->name);
+        if (subgraph->outputs.items[i]->is_complex) import_unsupported(survey->importer, "a complex output");
     }
 }
 

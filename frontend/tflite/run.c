@@ -81,7 +81,9 @@ static bool run_operator(Reader *reader, const ModelOperator *op) {
             return import_error(importer, "input %d of %s is missing or has no elements", i, op->name);
 
     int64_t activation = tflite_option(&operation, "fused_activation_function", ACTIVATION_NONE);
-    operation.outputs[0] = tflite_activate(importer, operation.builtin->build(&operation), activation);
+    bool reshapes_complex = builtin->complex_use == COMPLEX_RESHAPED && op->outputs.items[0]->is_complex;
+    Node *result = reshapes_complex ? tflite_reshape_complex(&operation) : builtin->build(&operation);
+    operation.outputs[0] = tflite_activate(importer, result, activation);
     return (operation.outputs[0] || operation.is_empty) && write_results(&operation, op);
 }
 

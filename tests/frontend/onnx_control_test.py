@@ -70,6 +70,27 @@ class LoopTest(OnnxCase):
         self.assert_close(outputs["all"], [X[0], both, 3 * both, 9 * both])
         self.assert_close(outputs["y"], 9 * both)
 
+    def counted(self, bound, step=1, limit=9):
+        """As tf2onnx writes a recurrent layer of Keras: counters end the loop, and the weights go round with it."""
+        nodes = [node("Gather", "x,t", "row"), node("MatMul", "h,w", "p"), node("Add", "p,row", "new"),
+                 node("Add", "t,step", "later"), node("Cast", "later", "f", to=1), node("Less", "f,bound", "a"),
+                 node("Cast", "i", "g", to=1), node("Less", "g,five", "b"), node("And", "b,a", "go"),
+                 node("Identity", "w", "same")]
+        turn = body(nodes, "i,c,t,h,w", "go,later,new,same,new", step=np.int32(step), bound=floats(bound),
+                    five=floats(5))
+        loop = node("Loop", "limit,,start,zeros,weights", "t_end,y,w_end,all", body=turn)
+        constants = {"limit": integers(limit), "start": np.int32(-2), "zeros": floats([0, 0, 0]), "weights": X[:3]}
+        return model([loop], {"x": X}, constants, "all,w_end")
+
+    def test_counters_may_fix_the_number_of_turns(self):
+        states = list(itertools.accumulate(X[np.arange(-2, 4)], lambda h, row: h @ X[:3] + row))
+        for bound, limit, turns in (2, 9, 4), (2, 3, 3), (99, 2**62, 6), (-7, 9, 1):
+            outputs = self.evaluate(self.counted(bound, limit=limit), {"x": X})
+            self.assert_close(outputs["all"], states[:turns])
+            self.assert_close(outputs["w_end"], X[:3])
+        self.assertNotRegex(self.emit(self.counted(2))[0], r"loop.carried.*\(3, 3\)")
+        self.refuse(self.counted(2, step=2), "no fixed number of turns")
+
     def test_a_bad_index_ends_the_loop(self):
         endless = body([node("Gather", "x,i", "row"), node("Less", "row,big", "go")], "i,c,v", "go,row", big=floats(99))
         self.write("model.onnx", model([node("Loop", ",,zero", body=endless)], {"x": [3]}, {"zero": floats(0)}))

@@ -5,7 +5,7 @@ import os
 
 import numpy as np
 from command import CommandTest
-from onnx import TensorProto, helper, mapping, numpy_helper
+from onnx import ModelProto, TensorProto, helper, mapping, numpy_helper
 
 
 def floats(values):
@@ -146,6 +146,15 @@ class OperatorTest(OnnxCase):
         ]:
             got = self.evaluate(model([node(op, "x")], {"x": given}), {"x": given})["y"]
             np.testing.assert_allclose(got, want, rtol=3e-6, err_msg=op)
+
+    def test_the_gelu_of_tensorflow(self):
+        nodes = [node("Mul", "half,x", "h"), node("Neg", "x", "n"), node("Mul", "n,root", "s"), node("Erfc", "s", "e"),
+                 node("Mul", "h,e")]
+        contents = model(nodes, {"x": [2]}, {"half": floats(0.5), "root": floats(0.5**0.5)})
+        self.assert_close(self.evaluate(contents, {"x": floats([-1, 2])})["y"], [-0.15865525, 1.9544997])
+        other = ModelProto.FromString(model([node("Erfc", "x")], {"x": [2]}))
+        other.producer_name = "tf2onnx"
+        self.refuse(other.SerializeToString(), "Erfc outside a GELU", "to TensorFlow Lite instead")
 
     def test_uneven_split_with_an_unused_part(self):
         contents = model([node("Split", "x", "a,b,c", axis=-1, num_outputs=3)], {"x": ROW}, outputs="c,a")

@@ -75,11 +75,34 @@ class BuiltinTest(TfliteCase):
                     self.assertEqual(outputs[name].dtype, want.dtype)
                     self.assert_close(outputs[name], want)
 
+    def test_a_spectrum_leads_back_to_floats(self):
+        """The lengths pad or crop the signal. A height of 1 is what tf.signal.stft gives."""
+        model, wanted = Model(), {}
+        graph = model.main
+        cube = graph.input(cases.CUBE, "cube")
+        for signal, lengths in (cases.CUBE[:, :, None], [1, 6]), (cases.CUBE, [2, 8]), (cases.CUBE, [5, 3]):
+            want = np.fft.rfft2(signal, lengths).astype(np.complex64)
+            shaped = graph.operator("RESHAPE", [cube, integers(signal.shape)], [graph.tensor(signal)])
+            spectrum = graph.operator("RFFT2D", [shaped, integers(lengths)], [graph.tensor(want)])
+            squeezed = graph.operator("SQUEEZE", [spectrum], [graph.tensor(want.squeeze())])
+            for builtin, part in ("COMPLEX_ABS", np.abs), ("REAL", np.real), ("IMAG", np.imag):
+                name = f"{builtin} {lengths}"
+                wanted[name] = part(want.squeeze())
+                graph.outputs.append(graph.operator(builtin, [squeezed], [graph.tensor(wanted[name], name)]))
+        outputs = self.evaluate(model, {"cube": cases.CUBE})
+        for name, want in wanted.items():
+            self.assert_close(outputs[name], want)
+        graph.outputs.append(spectrum)
+        graph.operator("NEG", [spectrum], [graph.tensor(want, "negated")])
+        graph.operator("REAL", [cube], [graph.tensor(X, "real")])
+        self.refuse(model, "a complex output", "complex64 tensors, in 'negated'", "REAL of other types")
+
     def test_each_builtin_of_the_manual_has_a_case(self):
         """A unit test holds the manual's list equal to the table."""
         manual = (ROOT / "docs/importing.md").read_text(encoding="utf-8")
         listed = set(re.findall(r"`(\w+)`", manual.split("### Builtins\n")[1].split("\n#")[0]))
         apart = {"QUANTIZE", "IF", "WHILE", "CALL_ONCE", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "DENSIFY"}
+        apart |= {"RFFT2D", "COMPLEX_ABS", "REAL", "IMAG"}
         self.assertEqual(listed, apart | {row[0] for rows in FAMILIES for row in rows if row[0].isupper()})
 
     def test_int8_weights_are_dequantized(self):

@@ -9,4 +9,4 @@ command_tests += [
   'package_test',
   'zephyr_test',
 ]
-slow_tests += ['bazel_test', 'manual_slow_test', 'new_system_test', 'new_libraries_test']
+slow_tests += ['bazel_test', 'keras_test', 'manual_slow_test', 'new_system_test', 'new_libraries_test']
