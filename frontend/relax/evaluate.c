@@ -14,7 +14,7 @@ static const struct {
                        {"/", "R.divide"},      {"//", "R.floor_divide"}, {"<", "R.less"},
                        {"<=", "R.less_equal"}, {">", "R.greater"},       {">=", "R.greater_equal"}};
 
-static const Value *evaluate_name(Reader *reader, Scope *scope, const Syntax *syntax) {
+static const Value *find_name(Reader *reader, Scope *scope, const Syntax *syntax) {
     const Value *value = relax_lookup(scope, syntax->name);
     const char *dot = strchr(syntax->name, '.');
     if (!value && dot) {
@@ -22,6 +22,11 @@ static const Value *evaluate_name(Reader *reader, Scope *scope, const Syntax *sy
             relax_lookup(scope, arena_string(reader->context, syntax->name, (size_t)(dot - syntax->name)));
         if (owner && owner->kind == VALUE_MODULE) value = relax_lookup(reader->functions, dot + 1);
     }
+    return value;
+}
+
+static const Value *evaluate_name(Reader *reader, Scope *scope, const Syntax *syntax) {
+    const Value *value = find_name(reader, scope, syntax);
     return value ? value : relax_error(reader, syntax->span, "'%s' is not defined", syntax->name);
 }
 
@@ -107,6 +112,17 @@ static const Value *refuse_lowered(Reader *reader, const Syntax *call) {
     return NULL;
 }
 
+static const Value *call_lowered(Reader *reader, Scope *scope, const Syntax *call) {
+    bool is_plain = syntax_calls(call, "R.call_tir") && call->count >= 2 && call->items[0]->kind == SYNTAX_NAME &&
+                    call->items[1]->kind == SYNTAX_TUPLE;
+    if (is_plain) reader->work += relax_text_work(call->items[0]->name);
+    const Value *callee = is_plain ? find_name(reader, scope, call->items[0]) : NULL;
+    if (!callee || callee->kind != VALUE_FUNCTION || !callee->function->same_operator)
+        return refuse_lowered(reader, call);
+    const Value **arguments = evaluate_items(reader, scope, call->items[1]);
+    return arguments ? relax_call_operator(reader, callee->function->same_operator, call->items[1], arguments) : NULL;
+}
+
 static const Value *call_function(Reader *reader, Scope *scope, const Syntax *call, const Value *const *arguments) {
     const Value *callee = evaluate_name(reader, scope, call);
     if (!callee) return NULL;
@@ -154,7 +170,7 @@ static const Value *evaluate_call(Reader *reader, Scope *scope, const Syntax *ca
     if (syntax_is_metadata(call)) return relax_metadata_constant(reader, call);
     if (syntax_calls(call, "R.match_cast")) return evaluate_match_cast(reader, scope, call);
     if (declares_size(call)) return relax_value(reader, (Value){VALUE_UNKNOWN, .declares = true});
-    if (is_lowered_call(call->name)) return refuse_lowered(reader, call);
+    if (is_lowered_call(call->name)) return call_lowered(reader, scope, call);
     const Value **arguments = evaluate_items(reader, scope, call);
     reader->importer.origin.span = call->span;
     return arguments ? apply(reader, scope, call, arguments) : NULL;

@@ -9,6 +9,7 @@ sources += files(
   'lexer.c',
   'metadata.c',
   'operator.c',
+  'parse_clip.c',
   'parse_expression.c',
   'parse_statement.c',
   'reader.c',

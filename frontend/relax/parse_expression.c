@@ -161,7 +161,7 @@ static Syntax *parse_postfix(Parser *parser) {
     while (syntax && relax_accept(parser, "[")) {
         Syntax *index = new_syntax(parser, SYNTAX_CALL, syntax->span, "[]");
         add_item(parser, index, syntax);
-        const Syntax *position = parse_infix(parser, 0);
+        const Syntax *position = relax_parse_bare_tuple(parser);
         syntax = position && relax_expect(parser, "]") && add_item(parser, index, position) ? index : NULL;
     }
     return syntax;

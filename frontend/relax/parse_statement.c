@@ -80,6 +80,13 @@ static bool skip_type_parameters(Parser *parser) {
     return !relax_accept(parser, "[") || (parse_parameters(parser, &(Function){0}) && relax_expect(parser, "]"));
 }
 
+bool relax_parse_function_head(Parser *parser, Function *function) {
+    if (!skip_type_parameters(parser) || !relax_expect(parser, "(") || !parse_parameters(parser, function) ||
+        !relax_expect(parser, ")"))
+        return false;
+    return !relax_accept(parser, "->") || (function->result_type = relax_parse_expression(parser));
+}
+
 static bool parse_statement(Parser *parser, size_t indentation, void *into);
 
 static bool decorates_as(const Syntax *decorator, const char *last_name) {
@@ -96,14 +103,14 @@ static bool parse_function(Parser *parser, size_t indentation, const Syntax *dec
                            .is_lowered = decorates_as(decorator, "prim_func")};
     if (!(function->name = relax_take_name(parser))) return false;
     add_statement(parser, block, (Statement){STATEMENT_FUNCTION, .function = function});
-    if (function->is_lowered) return skip_statement(parser, indentation);
+    if (function->is_lowered) {
+        function->same_operator = relax_recognize_clip(parser, indentation);
+        return skip_statement(parser, indentation);
+    }
     if (!decorates_as(decorator, "function"))
         return diagnose_error(parser->context, decorator->span, "expected @R.function");
-    if (!skip_type_parameters(parser) || !relax_expect(parser, "(") || !parse_parameters(parser, function) ||
-        !relax_expect(parser, ")"))
-        return false;
-    if (relax_accept(parser, "->") && !(function->result_type = relax_parse_expression(parser))) return false;
-    return parse_suite(parser, indentation, parse_statement, &function->body);
+    return relax_parse_function_head(parser, function) &&
+           parse_suite(parser, indentation, parse_statement, &function->body);
 }
 
 /* An arm's result goes to the statements after the `if`, so there is no way out of the function from within it. */

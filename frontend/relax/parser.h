@@ -22,6 +22,11 @@ const char *relax_take_name(Parser *parser);
 bool relax_descend(Parser *parser); /* counts one more level of nesting, which the caller takes off again */
 
 const Syntax *relax_parse_expression(Parser *parser);
-const Syntax *relax_parse_bare_tuple(Parser *parser); /* `a, b`, or one expression */
+const Syntax *relax_parse_bare_tuple(Parser *parser);               /* `a, b`, or one expression */
+bool relax_parse_function_head(Parser *parser, Function *function); /* from after its name up to the colon */
+
+/* After the name of a T.prim_func: the Relax operator that does the same, or NULL. It takes nothing and says nothing.
+ */
+const char *relax_recognize_clip(const Parser *parser, size_t indentation);
 
 #endif

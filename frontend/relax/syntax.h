@@ -40,7 +40,8 @@ typedef struct {
     const char *name;
     Span span;
     bool is_private;
-    bool is_lowered; /* a T.prim_func, of which only the name is read */
+    bool is_lowered;           /* a T.prim_func, of which only the name is read */
+    const char *same_operator; /* as such a function, if it is known to have one */
     Parameter *parameters;
     int parameter_count;
     const Syntax *result_type;

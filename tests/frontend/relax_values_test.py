@@ -27,6 +27,25 @@ class Module:
             R.output(flat, first)
         return (flat, (first, R.shape_to_tensor(R.shape_of(x))))
 """
+CLIP = """
+@I.ir_module
+class Module:
+    @T.prim_func(private=True)
+    def half(A: T.Buffer((T.int64(2), 2), "float32"), B: T.Buffer((), "float32"),
+             C: T.Buffer((T.int64(2), 2), "float32")):
+        T.func_attr({"tirx.noalias": True})
+        for ax0, ax1 in T.grid(T.int64(2), 2):
+            with T.sblock("T_maximum"):
+                i, j = T.axis.remap("SS", [ax0, ax1])
+                T.reads(A[i, j], B[()])
+                T.writes(C[i, j])
+                C[i, j] = T.max(A[i, j], B[()])
+
+    @R.function
+    def main(x: R.Tensor((2, 2), dtype="float32")):
+        cls = Module
+        return R.call_tir(cls.half, (x, R.const(1.0, "float32")), out_ty=R.Tensor((2, 2), dtype="float32"))
+"""
 
 
 class Relax(CommandTest):
@@ -64,6 +83,15 @@ class Relax(CommandTest):
                            " return R.strided_slice(x, [0], [-1], [R.prim_value(-9223372036854775808)], [-1])")
         [found] = self.evaluate("m.py", {"x": np.float32([0, 1, 2, 3])})
         np.testing.assert_array_equal(found, [3, 2, 1, 0])
+
+    def test_the_halves_of_a_clip_from_onnx_and_nothing_that_only_resembles_them(self):
+        x = np.float32([[0, 2], [-1, 3]])
+        for name, function in ("T.max", np.maximum), ("T.min", np.minimum):
+            [got] = self.evaluate(self.write("m.py", CLIP.replace("T.max", name)), {"x": x})
+            np.testing.assert_array_equal(got, function(x, 1))
+        for change in [("max(A[i, j]", "max(A[j, i]"), ("[ax0, ax1]", "[ax0, ax0]"), ("grid(T.int64(2)", "grid(1"),
+                       ("B[()])\n\n", "B[()]) * 2\n"), ("B[()])\n\n", "B[()])\n        C[0, 0] = 0\n")]:
+            self.assert_refused([self.write("m.py", CLIP.replace(*change)), "--emit=ir"], "'cls.half', which is not")
 
     def test_weights_and_symbolic_sizes(self):
         self.write("layer.PY", b"\xef\xbb\xbf" + LAYER.replace("\n", "\r\n").encode())
