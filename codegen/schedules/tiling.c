@@ -145,6 +145,8 @@ static int64_t block_budget(const Conditions *conditions, const Kernel *kernel) 
     }
     /* A block's results should stay in the cache as well, for the next kernel of a chain. */
     int64_t growth = divide_up(type_elements(&kernel->result.space), type_elements(&kernel->window.source.space));
+    int source_bytes = dtypes[expression_root(&kernel->window.source)->dtype].bytes;
+    growth *= divide_up(dtypes[kernel_output(kernel)->dtype].bytes, source_bytes);
     return minimum(kernel_taps(kernel) == 1 ? target->level1_bytes / 2 : target->level2_bytes / 8,
                    target->level2_bytes / 8 / growth);
 }

@@ -69,7 +69,7 @@ static Primitive *rescale_in_float(Pass *pass, const Scaled *x, Numbers *multipl
     else
         y = scaled_centered(pass, x, x->reach < INT32_REACH ? DTYPE_INT32 : DTYPE_INT64);
     y = apply_numbers(pass, SCALAR_MULTIPLY, build_convert(pass->builder, y, DTYPE_FLOAT32), multiplier);
-    return build_unary(pass->builder, SCALAR_ROUND, add_numbers(pass, y, bias));
+    return add_numbers(pass, y, bias);
 }
 
 /* TensorFlow Lite averages the integers with their zero point in them, so that is where its ties turn. NULL unless the
