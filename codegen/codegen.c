@@ -1,6 +1,7 @@
 /* codegen.c - the back end's stages in order: kernels, schedules, plan, code.
  * Each makes a new form of the program from the one before, which it leaves as it was. If the result misses a budget,
  * the search in search/ calls the later stages again with other choices. */
+#include "codegen/emitters/adapter.h"
 #include "codegen/emitters/peak.h"
 #include "codegen/kernels/print.h"
 #include "codegen/kernels/verify.h"
@@ -37,6 +38,10 @@ Compiled *generate_code(Context *context, const Graph *graph, const CodegenOptio
 
 Compiled *generate_peak_loop(Context *context, const Target *target, int instruction) {
     return emit_peak_loop(context, target, instruction);
+}
+
+Compiled *generate_adapter(Context *context, const Target *target, const int *order, int count, bool passes_pool) {
+    return emit_adapter(context, target, order, count, passes_pool);
 }
 
 Bytes list_kernels(Context *context, const Compiled *compiled) {

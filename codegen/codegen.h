@@ -162,6 +162,11 @@ Compiled *generate_code(Context *context, const Graph *graph, const CodegenOptio
 enum { PEAK_OF_READING = -1 };
 Compiled *generate_peak_loop(Context *context, const Target *target, int instruction);
 
+/* An object with one function, `int adapter_call(void *const *pointers, parallel_for, void *pool)`. It returns what the
+ * undefined `adapter_callee` does for pointers[order[0]] to pointers[order[count - 1]], and then, if `passes_pool`, its
+ * own last two arguments. NULL after a diagnostic. */
+Compiled *generate_adapter(Context *context, const Target *target, const int *order, int count, bool passes_pool);
+
 /* Text for people: what is computed; and how, when and where. */
 Bytes list_kernels(Context *context, const Compiled *compiled);
 Bytes list_plan(Context *context, const Compiled *compiled);

@@ -69,10 +69,11 @@ static void describe_interface(AmpcModel *model, const Graph *graph) {
     }
 }
 
-/* The build's own object lacks the entry point that a runner calls, so the code is generated once more. */
-static bool compile_again(const Build *build, bool keeps_budgets, Build *again) {
+/* The code is generated once more only if the build made no object, or one that needs an application's help. */
+static bool make_linkable(const Build *build, bool keeps_budgets, Build *again) {
     *again = *build;
     again->context = context_child(build->context);
+    if (runner_can_link(again)) return true;
     if (again->stage == STAGE_CODE) again->stage = STAGE_CHECK;
     if (!keeps_budgets) again->codegen.max_ram = again->codegen.max_flash = 0;
     return runner_compile(again);
@@ -80,11 +81,11 @@ static bool compile_again(const Build *build, bool keeps_budgets, Build *again) 
 
 AmpcModel *instance_create(Context *home, const Build *build) {
     Build again;
-    bool compiled = compile_again(build, true, &again);
-    /* That entry point takes a few bytes, for which a budget that the object just met has no room. */
+    bool compiled = make_linkable(build, true, &again);
+    /* The generic entry takes a few bytes, for which a budget that the object just met has no room. */
     if (!compiled && build->stage == STAGE_CODE && (build->codegen.max_ram || build->codegen.max_flash)) {
         context_destroy(again.context);
-        compiled = compile_again(build, false, &again);
+        compiled = make_linkable(build, false, &again);
     }
     Context *scratch = again.context;
     home->source = scratch->source;

@@ -12,9 +12,12 @@
 
 enum { CACHE_LINE = 64 };
 
+static int argument_room(const Build *build) {
+    return build->graph->input_count + build->graph->output_count + 2 + MOST_LENGTHS;
+}
+
 static void **null_arguments(const Build *build) {
-    const Graph *graph = build->graph;
-    return NEW_ARRAY(build->context, void *, graph->input_count + graph->output_count + 2 + MOST_LENGTHS);
+    return NEW_ARRAY(build->context, void *, argument_room(build));
 }
 
 /* A call without buffers runs nothing, and its status names a fault of the machine before one of the arguments. */
@@ -90,13 +93,49 @@ bool runner_compile(Build *build) {
     return build_until(build, STAGE_CODE);
 }
 
+bool runner_can_link(const Build *build) {
+    const CodegenOptions *codegen = &build->codegen;
+    bool needs_application = codegen->bank_count || codegen->hooks || codegen->interface_for_weights;
+    return build->compiled && codegen->format == CODE_OBJECT && !needs_application &&
+           variant_that_runs_here(build->context, codegen->target);
+}
+
+/* Where each parameter of PREFIX_run lies among Runner.pointers. Returns their number. */
+static int order_parameters(const Build *build, int *order) {
+    int count = 0, workspace = build->graph->input_count + build->graph->output_count;
+    bool has_state = build->compiled->state_bytes > 0;
+    for (; count < workspace; count++) order[count] = count;
+    Lengths lengths = graph_lengths(build->context, build->graph);
+    for (int place = 0; place < lengths.count; place++)
+        if (!lengths.next[place]) order[count++] = workspace + 1 + has_state + place;
+    if (has_state) order[count++] = workspace + 1;
+    order[count++] = workspace;
+    return count;
+}
+
+/* An application's object has no generic entry, and gets one from a second, tiny object. */
+static LoadedFunction find_entry(const Build *build, Jit *jit) {
+    Context *context = build->context;
+    const CodegenOptions *codegen = &build->codegen;
+    bool is_parallel = codegen->threads > 1;
+    const char *name = codegen->generic_entry ? "call" : is_parallel ? "run_parallel" : "run";
+    LoadedFunction own = jit_find(context, jit, arena_format(context, "%s_%s", codegen->prefix, name));
+    if (!own || codegen->generic_entry) return own;
+
+    int *order = NEW_ARRAY(context, int, argument_room(build));
+    int count = order_parameters(build, order);
+    const Compiled *adapter = generate_adapter(context, codegen->target, order, count, is_parallel);
+    Jit *second = adapter ? jit_link(context, adapter->code, &(JitImport){"adapter_callee", (void *)own}, 1) : NULL;
+    return second ? jit_find(context, second, "adapter_call") : NULL;
+}
+
 Runner *runner_link(const Build *build) {
     Context *context = build->context;
     const CodegenOptions *codegen = &build->codegen;
     Bytes object = build->compiled->code;
     Jit *jit =
         codegen->offload ? offload_glue_link(context, object, codegen->prefix) : jit_link(context, object, NULL, 0);
-    LoadedFunction entry = jit ? jit_find(context, jit, arena_format(context, "%s_call", codegen->prefix)) : NULL;
+    LoadedFunction entry = jit ? find_entry(build, jit) : NULL;
     if (!entry) return NULL;
 
     Runner *runner = NEW(context, Runner);

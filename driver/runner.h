@@ -35,6 +35,9 @@ Runner *runner_create(Build *build);
 bool runner_compile(Build *build);
 Runner *runner_link(const Build *build);
 
+/* Whether runner_link can take the object that the build made for an application, with no need of runner_compile. */
+bool runner_can_link(const Build *build);
+
 void runner_set_lengths(const Runner *runner, const int64_t *values); /* by Length.place */
 
 /* Copies one sample to the inputs, converted to their types. Samples are consecutive calls, so the first one also

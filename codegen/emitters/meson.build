@@ -1,4 +1,5 @@
 sources += files(
+  'adapter.c',
   'bundle.c',
   'call_table.c',
   'contract.c',

@@ -25,7 +25,7 @@ ALLOWED = {
     "codegen/search/": [*BASE, *INTERFACE, "codegen/kernels/", "codegen/schedules/", "codegen/plan/",
                         "codegen/emitters/entry.h"],
     "codegen/": [*BASE, "codegen/targets/", "codegen/kernels/", "codegen/schedules/", "codegen/plan/",
-                 "codegen/search/", "codegen/emitters/peak.h"],
+                 "codegen/search/", "codegen/emitters/adapter.h", "codegen/emitters/peak.h"],
     "driver/": [*BASE, "frontend/", "amp/", *INTERFACE, "codegen/targets/", "codegen/emit/jit.h", "runtime_stub/"],
     "driver/cli/": ["driver/ampc.h"],  # the command is a client of the library like any other
     "packaging/": ["driver/ampc.h"],

@@ -92,7 +92,8 @@ class Compiling(CommandTest):
         plain = ampc.compile(source, **common)
         for options in ({"cpu": ["armv8-a" if os.uname().machine == "aarch64" else "x86-64", "native"]},
                         {"ram": {"fast": "1K", "slow": 1 << 20}, "step_work": "16K", "hooks": True},
-                        {"weights_out": folder / "w 1.bin", "self_test": True, "input": IMAGES},
+                        {"weights_out": folder / "w 1.bin"},
+                        {"weights_section": ".qspi", "step_work": "16K", "self_test": True, "input": IMAGES},
                         {"max_ram": plain.report["ram_bytes"], "max_flash": plain.report["flash_bytes"]}):
             with self.subTest(options=list(options)):
                 model = ampc.compile(source, **common, **options)
@@ -176,7 +177,7 @@ class Calling(CommandTest):
         model = self.compile("""def @main(%x: Tensor[("n"), float32], %mask: Tensor[("past + n"), float32],
                                           %old: Tensor[("past"), float32]) {
             let %all = concatenate((%old, %x), axis=0);
-            (%all * %mask, %all) }""", bound={"n": 3, "past": 4}, state={"output1": "old"})
+            (%all * %mask, %all) }""", bound={"past": 4, "n": 3}, state={"output1": "old"}, threads=2)
         for _ in range(2):
             np.testing.assert_equal(model([1, 2], [1, 1]), [[1, 2]])
             np.testing.assert_equal(model([3], [2, 2, 2]), [[2, 4, 6]])
