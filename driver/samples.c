@@ -24,14 +24,6 @@ static const char *input_names(Context *context, const Graph *graph) {
     return text.data;
 }
 
-static bool note_contents(Context *context, const TensorFile *file) {
-    Text text = {.context = context};
-    for (int i = 0; i < file->count && i < NAMES_SHOWN; i++)
-        text_format(&text, "%s'%s'", i ? ", " : "", file->tensors[i].name);
-    text_format(&text, "%s", file->count > NAMES_SHOWN ? ", ..." : file->count ? "" : "no tensor");
-    return diagnose_note(context, NOWHERE, "'%s' holds %s", file->path, text.data);
-}
-
 /* The input that NAME=FILE names, or -1. Both names and paths may contain '='. */
 static int named_input(const Graph *graph, const char *argument, const char **path) {
     for (int i = 0; i < graph->input_count; i++) {
@@ -44,11 +36,18 @@ static int named_input(const Graph *graph, const char *argument, const char **pa
     return -1;
 }
 
+/* A file leaves out the tensors that ampc cannot hold, which is an error only for one that an input needs. */
+static bool check_usable(Context *context, const TensorFile *file, const char *name) {
+    const char *problem = tensor_file_problem(file, name);
+    return !problem || diagnose_error(context, NOWHERE, "'%s' in %s %s", name, file->path, problem);
+}
+
 static bool supply_named(Context *context, const TensorFile *file, const char *name, Supply *supply) {
+    if (!check_usable(context, file, name)) return false;
     *supply = (Supply){file->count == 1 ? file->tensors[0].tensor : tensor_file_find(file, name), file->path};
     if (supply->tensor) return true;
     diagnose_error(context, NOWHERE, "'%s' has no tensor for input '%s'", file->path, name);
-    return note_contents(context, file);
+    return note_tensor_names(context, file);
 }
 
 /* A .npy file, or an array that numpy.savez was given without a name. */
@@ -58,7 +57,9 @@ static bool is_anonymous(const TensorFile *file) {
 
 static bool supply_matching(Context *context, const TensorFile *file, const Graph *graph, Supply *supplies) {
     bool matched = graph->input_count == 0;
+    if (!file->count && !check_usable(context, file, "arr_0")) return false;
     for (int i = 0; i < graph->input_count; i++) {
+        if (!check_usable(context, file, graph->inputs[i]->origin.id)) return false;
         const Tensor *tensor = tensor_file_find(file, graph->inputs[i]->origin.id);
         if (graph->input_count == 1 && is_anonymous(file)) tensor = file->tensors[0].tensor;
         if (tensor) supplies[i] = (Supply){tensor, file->path};
@@ -68,7 +69,7 @@ static bool supply_matching(Context *context, const TensorFile *file, const Grap
     diagnose_error(context, NOWHERE, "'%s' names none of the inputs, which are %s", file->path,
                    input_names(context, graph));
     if (file->count == 1) diagnose_note(context, NOWHERE, "say which it is with --input NAME=%s", file->path);
-    return !is_anonymous(file) && note_contents(context, file);
+    return !is_anonymous(file) && note_tensor_names(context, file);
 }
 
 static bool read_argument(Context *context, const char *argument, const Graph *graph, Supply *supplies) {
@@ -130,6 +131,14 @@ static int64_t find_series(const Tensor *tensor, const Type *type, SampleSeries 
                                                                                                      : 0;
 }
 
+/* Whether the tensor would fit if its last axis came before the two in front of it, or the other way round. */
+static bool has_channels_elsewhere(const Type *held, const Type *type) {
+    if (held->rank < 3 || type->rank < 3) return false;
+    const int64_t *a = held->shape + held->rank - 3, *b = type->shape + type->rank - 3;
+    return !ends_alike(held, type, 3) &&
+           ((a[0] == b[1] && a[1] == b[2] && a[2] == b[0]) || (b[0] == a[1] && b[1] == a[2] && b[2] == a[0]));
+}
+
 /* Samples add their axis in front, so an axis is found from the back. `is_known` goes by Length.place. */
 static bool find_lengths(Context *context, const Supply *supply, const Node *input, bool *is_known, Samples *samples) {
     if (!supply->tensor || !input->extents || supply->tensor->type.rank < input->type.rank) return true;
@@ -161,6 +170,9 @@ static bool add_series(Context *context, const Graph *graph, int index, const Su
     if (!count) {
         diagnose_error(context, NOWHERE, "input '%s' has shape %s, but '%s' holds %s", name, shape_text(context, &type),
                        supply->path, shape_text(context, &supply->tensor->type));
+        if (has_channels_elsewhere(&supply->tensor->type, &type))
+            return diagnose_note(context, NOWHERE,
+                                 "one has its channels first and the other last: transpose the samples");
         return diagnose_note(context, NOWHERE, "samples lie along an extra leading axis, or along a batch axis of 1");
     }
     if (index > 0 && count != samples->count)

@@ -305,7 +305,8 @@ bool note_input_names(Context *context, const Graph *graph) {
 bool note_tensor_names(Context *context, const TensorFile *file) {
     Text list = {.context = context};
     for (int i = 0; i < file->count; i++) list_name(&list, file->tensors[i].name, i, file->count);
-    return diagnose_note(context, NOWHERE, "%s holds: %s", file->path, list.size ? list.data : "no tensor");
+    const char *none = file->by_name.count ? "nothing that ampc can use as a tensor" : "no tensor";
+    return diagnose_note(context, NOWHERE, "%s holds: %s", file->path, list.size ? list.data : none);
 }
 
 static bool refuse_weights(Context *context, const TensorFile *file, const Graph *graph) {

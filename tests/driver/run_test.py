@@ -80,7 +80,11 @@ class Run(CommandTest):
 
     def test_unfit_samples_are_refused(self):
         self.write("bytes.ir", DOUBLE.replace("float32", "int8"))
+        self.write("image.ir", DOUBLE.replace("(1, 4)", "(1, 3, 4, 5)"))
         for model, argument, *phrases in [
+            ("image.ir", self.save("last.npy", counting(2, 4, 5, 3)), "channels first and the other last"),
+            ("net.ir", self.save("empty.npz", x=counting(0, 4)), "'x' in empty.npz is empty"),
+            ("net.ir", "x=" + self.save("complex.npz", x=counting(1, 4) * 1j), "element type"),
             ("net.ir", self.save("shape.npy", counting(2, 5)), "(1, 4)", "(2, 5)"),
             ("bytes.ir", self.save("type.npy", counting(1, 4)), "int8", "float32"),
             ("bytes.ir", self.save("range.npy", 100 * counting(1, 4, dtype="i8")), "int8", "element 2"),
