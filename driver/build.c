@@ -29,6 +29,7 @@ static const Graph *fold(Build *build) {
 /* With a policy and a named type, --max-error only checks. */
 static const Graph *plan_precision(Build *build) {
     Context *context = build->context;
+    if (build->tuning) return build->graph; /* ampc tune has chosen, and now wants a report */
     if (build->is_automatic || (build->options->max_error > 0 && !build->rewrite.policy))
         return accuracy_tune(build) ? build->graph : NULL;
     PrecisionPlan *plan =

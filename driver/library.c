@@ -9,10 +9,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "driver/accuracy.h"
 #include "driver/instance.h"
 #include "driver/outputs.h"
 #include "driver/report/report.h"
 #include "driver/stub.h"
+#include "driver/unheeded.h"
 #include "support/file.h"
 
 struct Ampc {
@@ -186,6 +188,12 @@ static Build *start_and_find_file(Context *context, Options *options) {
     return build;
 }
 
+/* A report has the object's sizes whatever the command, and each operator's error if there are samples. */
+static bool prepare_report(Build *build) {
+    const Options *options = build->options;
+    return !options->report || (build_until(build, STAGE_CODE) && (!options->inputs.count || accuracy_compare(build)));
+}
+
 static AmpcStatus perform(Ampc *ampc, const char *name, bool to_files) {
     Context *context = ampc->work;
     /* A copy, because results are printed on demand, and the caller may change options before that. */
@@ -202,7 +210,8 @@ static AmpcStatus perform(Ampc *ampc, const char *name, bool to_files) {
 
     Bytes output;
     if (!build) build = build_start(context, options);
-    bool performed = build && command->perform(build, &output);
+    bool performed = build && command->perform(build, &output) && prepare_report(build);
+    if (performed) warn_of_unheeded(build, command);
     /* Also after a failure, which a file that changed may have caused. */
     if (!files_check_unchanged(context) || !performed || (to_files && !outputs_write(build, command, output)))
         return AMPC_ERROR;

@@ -43,6 +43,7 @@ driver_sources = files(
   'samples.c',
   'stub.c',
   'template.c',
+  'unheeded.c',
 )
 driver = static_library('ampc_driver', driver_sources, dependencies: core_dependency,
   c_args: '-DAMPC_VERSION="@0@"'.format(meson.project_version()), gnu_symbol_visibility: 'hidden', pic: true)

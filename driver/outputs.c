@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "driver/accuracy.h"
 #include "driver/depfile.h"
 #include "driver/overwrite.h"
 #include "driver/report/report.h"
@@ -59,18 +58,16 @@ static bool spare_other_files(Context *context, const OutputFile *files) {
     return true;
 }
 
-bool outputs_write(Build *build, const Command *command, Bytes output) {
+bool outputs_write(const Build *build, const Command *command, Bytes output) {
     Context *context = build->context;
     OutputFile files[ROLE_COUNT];
     choose_paths(context, command, build->options, files);
     files[OUTPUT].contents = output;
     if (files[HEADER].path) files[HEADER].contents = stub_print(build);
     if (files[WEIGHTS].path) files[WEIGHTS].contents = build->compiled->weights_file;
-    if (files[REPORT].path) {
-        if (!build_until(build, STAGE_CODE) || (build->options->inputs.count && !accuracy_compare(build))) return false;
+    if (files[REPORT].path)
         files[REPORT].contents =
             path_has_extension(files[REPORT].path, ".html") ? report_html(build) : report_json(build);
-    }
     if (files[DEPFILE].path && !depfile_print(context, files[OUTPUT].path, &files[DEPFILE].contents)) return false;
 
     if (!spare_inputs(context, files) || !spare_other_files(context, files)) return false;

@@ -9,6 +9,6 @@ bool outputs_check(Context *context, const Command *command, const Options *opti
 
 /* Writes the output and whichever of the header, report and depfile are due: all of them, or none. Never replaces a
  * file that the build read, or one that is plainly no earlier output (see overwrite.c). */
-bool outputs_write(Build *build, const Command *command, Bytes output);
+bool outputs_write(const Build *build, const Command *command, Bytes output);
 
 #endif

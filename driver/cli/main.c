@@ -42,6 +42,7 @@ static AmpcStatus take_option(Ampc *ampc, char ***words) {
     return print_diagnostics(ampc, ampc_set_option(ampc, name, value));
 }
 
+/* A first operand with a dot or a slash is no mistyped command, but the model. */
 static AmpcStatus take_words(Ampc *ampc, char **words, Operands *operands) {
     for (bool options_ended = false; *words; words++) {
         if (!options_ended && strcmp(*words, "--") == 0) {
@@ -49,7 +50,7 @@ static AmpcStatus take_words(Ampc *ampc, char **words, Operands *operands) {
         } else if (!options_ended && (*words)[0] == '-' && (*words)[1]) {
             AmpcStatus status = take_option(ampc, &words);
             if (status != AMPC_OK) return status;
-        } else if (operands->count < 2) {
+        } else if (operands->count == 0 || (operands->count == 1 && !strpbrk(operands->words[0], "./"))) {
             operands->words[operands->count++] = *words;
         } else {
             fprintf(stderr, "ampc: error: only one model can be given, but '%s' follows it\n", *words);
@@ -88,7 +89,8 @@ static bool has_option(char **words, const char *option) {
 
 int main(int word_count, char **words) {
     char **arguments = words + (word_count > 0);
-    bool wants_help = has_option(arguments, "--help") || has_option(arguments, "-h");
+    bool wants_help = has_option(arguments, "--help") || has_option(arguments, "-h") ||
+                      (word_count == 2 && strcmp(*arguments, "help") == 0);
     if (wants_help || has_option(arguments, "--version")) {
         if (wants_help)
             print_help();

@@ -1,11 +1,25 @@
 /* compile.c - `ampc MODEL -o net.o`, and the other forms that --emit chooses. */
 #include "driver/commands/command.h"
 #include "ir/print.h"
+#include "support/file.h"
+
+/* Other compilers choose what to write by the name. */
+static const struct {
+    const char *extension, *advice;
+} misleading_names[] = {
+    {".c", "ampc writes no C but the header"},   {".s", "--emit asm writes assembly"},
+    {".ll", "--emit llvm writes LLVM IR"},       {".a", "ar makes a library of it"},
+    {".so", "cc -shared makes a library of it"}, {".dylib", "cc -shared makes a library of it"},
+    {".dll", "a linker makes a library of it"},
+};
 
 static bool check(Context *context, const Options *options) {
-    bool object = command_gives_object(&compile_command, options);
-    if (object && !options->output) return diagnose_error(context, NOWHERE, "name the object with -o, as in -o net.o");
-    if (!object && options->header) diagnose_warning(context, NOWHERE, "only --emit obj writes a header");
+    if (!command_gives_object(&compile_command, options)) return true;
+    if (!options->output) return diagnose_error(context, NOWHERE, "name the object with -o, as in -o net.o");
+    for (int i = 0; i < COUNT(misleading_names); i++)
+        if (path_has_extension(options->output, misleading_names[i].extension))
+            diagnose_warning(context, NOWHERE, "'%s' will be an object file, despite its name; %s", options->output,
+                             misleading_names[i].advice);
     return true;
 }
 

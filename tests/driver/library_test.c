@@ -52,6 +52,17 @@ START_TEST(a_weights_file_is_a_result) {
 }
 END_TEST
 
+START_TEST(a_report_in_memory_has_the_errors_that_its_file_would) {
+    Ampc *ampc = load_digits(NULL);
+    ampc_set_option(ampc, "precision", "bf16");
+    ampc_set_option(ampc, "input", SOURCE_ROOT "/examples/digits/samples.safetensors");
+    ampc_set_option(ampc, "report", "/nowhere/digits.json");
+    ck_assert_int_eq(ampc_compile(ampc), AMPC_OK);
+    ck_assert_contains(ampc_result(ampc, AMPC_REPORT_JSON, NULL), "error_share");
+    ampc_destroy(ampc);
+}
+END_TEST
+
 START_TEST(memory_serves_as_well_as_files) {
     Ampc *from_files = load_digits(NULL), *from_memory = ampc_create();
     Bytes model = contents_of(DIGITS ".ir"), weights = contents_of(DIGITS ".safetensors");
@@ -195,6 +206,7 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, memory_serves_as_well_as_files);
     tcase_add_test(tests, a_weights_file_is_a_result);
+    tcase_add_test(tests, a_report_in_memory_has_the_errors_that_its_file_would);
     tcase_add_test(tests, a_failure_is_described_and_forgotten);
     tcase_add_test(tests, a_command_writes_its_file);
     ADD_ROWS(tests, a_file_cut_short_is_an_error, bytes_lost);

@@ -6,6 +6,7 @@ import pty
 import re
 import subprocess
 
+import numpy as np
 from command import AMPC, ROOT, CommandTest
 from models import DENSE, DOUBLE
 
@@ -34,9 +35,25 @@ BAD_USAGE = [
     ("net.ir -o net.h", "both"),
     ("net.ir -o net.o --depfile ./net.o", "both"),
     ("net.ir other.ir -o net.o", "one model"),
+    ("net.ir net.o", "one model can be given, but 'net.o' follows"),
+    ("net.ir -o net.o \u2014cpu cortex-m4", "'\u2014cpu' follows"),
     ("run net.ir other.ir -o y.npy", "one model"),
     ("bnech net.ir", "did you mean 'bench'"),
     ("run net.ir --input x.npy -o y.txt", ".npy"),
+]
+
+UNHEEDED = [
+    ("--emit plan --weights-out w.bin", "write --weights-out"),
+    ("--emit asm --header net.h", "writes a header"),
+    ("--emit ir --max-ram 1", "--max-ram is not checked"),
+    ("--emit amp --precision bf16 --max-flash 1", "--max-flash is not checked"),
+    ("--emit ir --ram fast=1", "--ram is not checked"),
+    ("--emit ir --input x.npy --max-error 0.1", "--max-error is not checked"),
+    ("--emit plan --precision bf16 --input x.npy", "only for --max-error or --report"),
+    ("-o net.so", "'net.so' will be an object file"),
+    ("--emit plan --input x.npy --max-ram 1M", None),
+    ("--emit amp --precision bf16 --input x.npy --max-error 0.1", None),
+    ("--emit ir --precision bf16 --input x.npy --max-flash 1M --report /dev/null", None),
 ]
 
 
@@ -51,7 +68,16 @@ class Usage(CommandTest):
                 self.assert_refused(words.split(), phrase, status=2)
                 self.assertEqual(os.listdir(self.folder), ["net.ir"])
 
+    def test_an_option_that_is_not_acted_on_gets_a_warning(self):
+        np.save(self.folder / "x.npy", np.ones((1, 4)))
+        for words, phrase in UNHEEDED:
+            with self.subTest(words):
+                printed = self.ampc("net.ir", *words.split()).stderr
+                self.assertRegex(printed, rf"\Aampc: warning: .*{phrase}.*\n\Z" if phrase else r"\A\Z")
+        self.assertFalse((self.folder / "w.bin").exists())
+
     def test_version(self):
+        self.assertIn("Usage:", self.ampc("help").stdout)
         self.assertRegex(self.ampc("--version").stdout, r"^ampc \d+\.\d+\.\d+\n$")
 
     def test_the_manual_has_every_command_and_option(self):
