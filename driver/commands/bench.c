@@ -15,7 +15,7 @@
 #include "support/name_table.h"
 #include "support/text.h"
 
-enum { BUDGET_MS = 1000, LEAST_CALLS = 3, MOST_CALLS = 100000 };
+enum { BUDGET_MS = 1000, LEAST_CALLS = 3, MOST_CALLS = 100000, WIDEST_LABEL = 72 };
 
 /* The steps of one operator: a layer that runs a few rows at a time has many. */
 typedef struct {
@@ -184,21 +184,30 @@ static Bytes print_json(const Build *build, const Timing *timing) {
     return json_print(context, root);
 }
 
+static const char *kernel_label(Context *context, const Kernel *kernel) {
+    const Node *node = kernel->largest->node;
+    return printable(context, arena_format(context, "%s %s", operator_id(node), operator_name(node)));
+}
+
 static Bytes print_table(const Build *build, const Timing *timing) {
     Context *context = build->context;
     Text text = {.context = context};
     double total_ms = 0;
-    for (int i = 0; i < timing->kernel_count; i++) total_ms += timing->kernels[i].least_ms;
-    text_format(&text, "%10s %6s %8s  %-17s  %-32s %s\n", "ms", "share", "GFLOP/s", "peak", "operator", "kernel");
+    int width = (int)strlen("operator");
+    for (int i = 0; i < timing->kernel_count; i++) {
+        total_ms += timing->kernels[i].least_ms;
+        size_t length = strlen(kernel_label(context, &timing->kernels[i]));
+        if (length <= WIDEST_LABEL && (int)length > width) width = (int)length;
+    }
+    text_format(&text, "%10s %6s %8s  %-17s  %-*s  %s\n", "ms", "share", "GFLOP/s", "peak", width, "operator",
+                "kernel");
     for (const Kernel *kernel = timing->kernels; kernel < timing->kernels + timing->kernel_count; kernel++) {
-        const Node *node = kernel->largest->node;
         double speed = gflops(timing, kernel->macs, kernel->least_ms);
         const char *rate = speed > 0 ? arena_format(context, "%.1f", speed) : "";
-        const char *name = arena_format(context, "%s %s", operator_id(node), operator_name(node));
         const char *limit = limit_name(kernel);
         const char *peak = limit ? arena_format(context, "%3.0f%% %s", 100 * share_of_peak(kernel), limit) : "";
-        text_format(&text, "%10.4f %5.1f%% %8s  %-17s  %-32s %s\n", kernel->least_ms, 100 * kernel->least_ms / total_ms,
-                    rate, peak, printable(context, name), kernel->largest->description);
+        text_format(&text, "%10.4f %5.1f%% %8s  %-17s  %-*s  %s\n", kernel->least_ms, 100 * kernel->least_ms / total_ms,
+                    rate, peak, width, kernel_label(context, kernel), kernel->largest->description);
     }
     text_format(&text, "\n%.4g ms a call (least of %d; median %.4g)", timing->least_ms, timing->calls,
                 timing->median_ms);
