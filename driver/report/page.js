@@ -138,7 +138,7 @@ function addChart(section, height, columns, top, format) {
       const span = x(to) - x(from), rise = y(low) - y(high), gap = span > 4 ? 1.5 : 0;
       const box = { x: x(from) + gap / 2, y: y(high), width: Math.max(span - gap, 0.5), height: Math.max(rise - (rise > 4), 1) };
       const rectangle = add(svg, "rect", { class: kind, rx: gap, ...box });
-      const text = [detail && `${label} ${detail}`, label].find(choice => choice && span > letter * choice.length + 10);
+      const text = [detail && `${label} ${detail}`, label, detail].find(choice => choice && span > letter * choice.length + 10);
       if (text && rise > 14) add(svg, "text", { class: "inside", x: box.x + 5, y: box.y + Math.min(14, rise - 4) }, text);
       return rectangle;
     },
@@ -232,10 +232,17 @@ function drawTradeOff() {
   }
   const tick = 2 ** Math.ceil(Math.log2(widest / 5));
   for (let flash = 0; flash < 0.95 * widest; flash += tick) add(svg, "text", { x: x(flash), y: height - 4, "text-anchor": "middle" }, bytes(flash));
+  // A label takes the first place beside its point that covers no point and no earlier label. Boxes are [x, y, half the width].
+  const taken = points.map(point => [x(point.flash), y(point.error), 3]);
+  const isFree = ([across, down, half]) => across - half > left && across + half < width &&
+    taken.every(other => Math.abs(across - other[0]) >= half + other[2] || Math.abs(down - other[1]) >= 10);
   for (const { label, kind, flash, error } of points) {
     add(add(svg, "circle", { class: kind, cx: x(flash), cy: y(error), r: 4.5 }), "title", {}, `${label}: ${bytes(flash)}, error ${errorText(error)}`);
-    const leftward = (kind === "first") !== (flash > 0.75 * widest);
-    add(svg, "text", { x: x(flash) + (leftward ? -8 : 8), y: y(error) + 4, "text-anchor": leftward ? "end" : "start" }, label);
+    const half = 3 * label.length;
+    const places = [0, -6, 6, -12, 12].flatMap(drop => [1, -1].map(side => [x(flash) + side * (half + 7), y(error) + drop, half]));
+    const place = places.find(isFree) ?? places[0];
+    taken.push(place);
+    add(svg, "text", { x: place[0], y: place[1] + 4, "text-anchor": "middle" }, label);
   }
 }
 

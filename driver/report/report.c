@@ -13,6 +13,7 @@
 #include "driver/template.h"
 #include "driver/templates.h"
 #include "ir/length.h"
+#include "ir/quantization.h"
 #include "support/file.h"
 #include "support/json.h"
 #include "support/name_table.h"
@@ -104,12 +105,16 @@ static void add_operators(const Build *build, cJSON *root) {
     }
 }
 
-static cJSON *add_port(Context *context, cJSON *array, const char *name, const Node *node) {
+static cJSON *add_port(Context *context, cJSON *array, const char *name, const Node *node, WholeQuantization coding) {
     const Type *type = &node->type;
     cJSON *row = json_add_row(array);
     json_add_text(context, row, "name", name);
     add_type(context, row, type);
     json_add_integer(row, "bytes", type_bytes(type));
+    if (coding.is_quantized) {
+        cJSON_AddNumberToObject(row, "scale", coding.scale);
+        json_add_integer(row, "zero_point", coding.zero_point);
+    }
     if (!node->extents) return row;
     Type actual = node_type(node);
     json_add_text(context, row, "extents", extents_text(context, &actual, false));
@@ -120,10 +125,13 @@ static void add_interface(const Build *build, cJSON *root) {
     Context *context = build->context;
     const Graph *graph = build->graph;
     cJSON *inputs = cJSON_AddArrayToObject(root, "inputs"), *outputs = cJSON_AddArrayToObject(root, "outputs");
+    const WholeQuantization *codings = input_quantizations(context, graph);
     for (int i = 0; i < graph->input_count; i++)
-        add_port(context, inputs, graph->inputs[i]->origin.id, graph->inputs[i]);
+        add_port(context, inputs, graph->inputs[i]->origin.id, graph->inputs[i], codings[i]);
     for (int i = 0; i < graph->output_count; i++) {
-        cJSON *row = add_port(context, outputs, output_name(context, graph, i), graph->outputs[i].node);
+        const Node *node = graph->outputs[i].node;
+        cJSON *row =
+            add_port(context, outputs, output_name(context, graph, i), node, output_quantization(context, node));
         if (build->comparison) json_add_output_error(row, &build->comparison->outputs[i]);
     }
     Lengths lengths = graph_lengths(context, graph);
