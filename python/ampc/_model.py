@@ -7,7 +7,8 @@ import math
 import os
 import threading
 import weakref
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,11 +17,7 @@ from . import _library
 from ._errors import Error
 from ._library import Tensor, library, listed, text
 from ._session import Session
-
-
-def dense(value: ArrayLike) -> NDArray[Any]:
-    array = np.asarray(value, order="C")
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+from ._tensors import dense
 
 
 @functools.cache
@@ -77,6 +74,9 @@ class Instance:
         with self.lock:
             library.ampc_model_reset(self.handle)
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("an ampc.Model cannot be pickled or deep-copied; compile it wherever one is needed")
+
 
 class Model:
     """What `compile` returns. Call it on its inputs, if it was compiled for a CPU that this machine can run."""
@@ -102,9 +102,11 @@ class Model:
             raise Error(str(self._instance), self._instance.diagnostics)
         return self._instance
 
-    def __call__(self, /, *inputs: ArrayLike, **named: ArrayLike) -> list[NDArray[Any]]:
-        """Takes the inputs in order or by name, and returns all the outputs in order, as new arrays."""
+    def __call__(self, /, *inputs: ArrayLike | Mapping[str, ArrayLike], **named: ArrayLike) -> list[NDArray[Any]]:
+        """Takes the inputs in order, by name or as one dictionary. Returns all the outputs in order, as new arrays."""
         instance = self._loaded()
+        if len(inputs) == 1 and isinstance(by_name := inputs[0], Mapping):
+            inputs, named = (), {**by_name, **named}
         if named:
             remaining = instance.names[len(inputs) :]
             if named.keys() != set(remaining):

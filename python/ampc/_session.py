@@ -1,13 +1,11 @@
 """One command, carried out by the library: Python's values become its options and files."""
 
 import ctypes
-import io
 import json
 import logging
 import os
 import warnings
-import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Protocol
 
@@ -16,6 +14,7 @@ import numpy as np
 from . import _library
 from ._errors import Diagnostic, Error, ModelWarning, UsageError
 from ._library import library, listed, text
+from ._tensors import safetensors, stacked
 
 
 class ModelProto(Protocol):
@@ -32,6 +31,8 @@ REPEATABLE = {text(option.name) for option in listed(library.ampc_option) if b"(
 
 def encode(value: object) -> bytes:
     """As it would be written on the command line."""
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
     if isinstance(value, list | tuple):
         return b",".join(map(encode, value))
     if isinstance(value, bool | np.bool_):
@@ -45,19 +46,7 @@ def encode(value: object) -> bytes:
 def holds_tensors(value: object) -> bool:
     """As against the names of their files."""
     items = value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else [value]
-    return not all(isinstance(item, str | os.PathLike) for item in items)
-
-
-def archive(tensors: Any) -> bytes:
-    """An .npz file. A list stands for its items, stacked along a new first axis."""
-    if isinstance(tensors, list | tuple) and isinstance(tensors[0], Mapping):
-        tensors = {name: [sample[name] for sample in tensors] for name in tensors[0]}
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as members:  # numpy.savez cannot take a tensor that is called "file"
-        for name, tensor in (tensors if isinstance(tensors, Mapping) else {"arr_0": tensors}).items():
-            with members.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, np.asarray(tensor), allow_pickle=False)
-    return file.getvalue()
+    return not items or not all(isinstance(item, str | os.PathLike) for item in items)
 
 
 class Session:
@@ -96,10 +85,11 @@ class Session:
         if value is None or value is False:
             return
         if name == "weights" and isinstance(value, list | tuple):  # of files and dictionaries, not of samples
-            value = [self.provide(f"<weights {i}>.npz", archive(each)) if holds_tensors(each) else each
+            value = [self.provide(f"<weights {i}>", safetensors(each)) if holds_tensors(each) else each
                      for i, each in enumerate(value)]
         elif name in ("input", "weights") and holds_tensors(value):
-            value = self.provide(f"<{name}>.npz", archive(value))
+            is_series = isinstance(value, Iterable) and not isinstance(value, Mapping) and not hasattr(value, "shape")
+            value = self.provide(f"<{name}>", safetensors(stacked(value) if name == "input" and is_series else value))
         elif name == "policy" and isinstance(value, Mapping):
             value = self.provide("<policy>.json", json.dumps(value).encode())
         if isinstance(value, Mapping):

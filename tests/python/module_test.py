@@ -35,6 +35,26 @@ def product(weights):
     return model_of("m (float[1, {}] x) => (float[1, {}] y) {{ y = MatMul(x, w) }}".format(*weights.shape), w=weights)
 
 
+class Parameter:
+    """Stands for a PyTorch tensor, which NumPy cannot take while it has a gradient or is bfloat16."""
+
+    def __init__(self, values, dtype="torch.bfloat16", has_gradient=True):
+        self.values, self.dtype, self.has_gradient, self.shape = values, dtype, has_gradient, np.shape(values)
+
+    def detach(self):
+        return Parameter(self.values, self.dtype, False)
+
+    def cpu(self):
+        return self
+
+    def float(self):
+        return Parameter(self.values, "torch.float32", self.has_gradient)
+
+    def __array__(self, *_, **__):
+        assert not self.has_gradient and self.dtype == "torch.float32"
+        return np.array(self.values, np.float32)
+
+
 class Compiling(CommandTest):
     def test_a_file_gives_what_the_command_gives(self):
         options = ["--cpu=cortex-m4", "--precision=fp16", "--max-ram=12K", "--features=-dsp,+strict-align"]
@@ -73,7 +93,7 @@ class Compiling(CommandTest):
         np.testing.assert_array_equal(model([[2], [4]]), [[[1], [2]], [[-2], [-4]]])
         with self.assertRaisesRegex(ampc.Error, "typo"):  # and no file of that name is written
             ampc.compile(source, shape={"x": (2, 2)}, output="typo")
-        text = ampc.compile(source, shape="x=2,3", emit="ir", precision="fp32")
+        text = ampc.compile(source, shape={"x": np.array([2, 3])}, emit="ir", precision="fp32")
         self.assertIn(b"%x: Tensor[(2, 3), float32]", text.code)
         self.assertEqual((text.header, text.report), ("", {}))
 
@@ -81,9 +101,14 @@ class Compiling(CommandTest):
         path = self.write("net.ir", "def @main(%x: float32, %a: float32, %b: float32, %c: float32) {\n"
                                     "  %x + %a + %b + %c }")
         np.savez(self.folder / "c.npz", c=400.0)
-        model = ampc.compile(path, weights=[{"a": 1.0, "b": 2.0}, {"b": 30.0}, self.folder / "c.npz"], precision="fp32",
+        checkpoint = {"b": Parameter(30), "optimizer": {"rate": 0.1}, "labels": ["cat", "dog"], "none": []}
+        model = ampc.compile(path, weights=[{"a": 1.0, "b": 2.0}, checkpoint, self.folder / "c.npz"], precision="fp32",
                              reproducible=np.True_, narrow_io=np.False_)
-        self.assertEqual(model(5000), [5431])
+        self.assertEqual(model(Parameter(5000)), [5431])
+        with self.assertRaisesRegex(ampc.Error, "'a' in <weights> has an element type"):
+            ampc.compile(path, weights={"a": 1j})
+        with self.assertRaisesRegex(TypeError, "cannot be pickled"):
+            pickle.dumps(model)
 
     def test_a_model_with_the_options_of_an_application_can_be_called(self):
         (folder := self.folder / "m\u00fc \u6a21\u578b").mkdir()
@@ -119,8 +144,15 @@ class Compiling(CommandTest):
         np.save(self.folder / "x.npy", IMAGES)
         words, model = [*DIGITS, "--precision=bf16", "--input=x.npy"], {"weights": DIGITS[2], "precision": "bf16"}
         comparison = json.loads(self.ampc("compare", *words, "--json").stdout)
-        for samples in IMAGES, [{"image": image[None]} for image in IMAGES], {"image": self.folder / "x.npy"}:
+        buffer = np.empty_like(IMAGES[0])
+        reusing = ({"image": np.copyto(buffer, image) or buffer[None]} for image in IMAGES)
+        for samples in IMAGES, reusing, {"image": self.folder / "x.npy"}:
             self.assertEqual(ampc.compare(DIGITS[0], input=samples, **model), comparison)
+        for samples, message in (([], "no samples"), (IMAGES[:0], "is empty"),
+                                 ([{"image": 0}, {"x": 0}], "sample 1 has the inputs"),
+                                 ([IMAGES[:1], IMAGES[:2]], r"sample 1 has shape \(2, 1, 8, 8\)")):
+            with self.assertRaisesRegex(ampc.Error, message):
+                ampc.compare(DIGITS[0], input=samples, **model)
         bound = comparison["error"] / 2
         with self.assertLogs("ampc") as logs:
             policy = ampc.tune(DIGITS[0], input={"image": IMAGES}, max_error=bound, **model)
@@ -150,6 +182,7 @@ class Calling(CommandTest):
             np.testing.assert_equal(found, [x - 7, x > 2, x, -7])
         np.testing.assert_equal(model(self=1, x=x)[0], x + 1)
         np.testing.assert_equal(model(x, self=2)[0], x + 2)
+        np.testing.assert_equal(model({"self": 3, "x": x})[0], x + 3)
         np.testing.assert_equal(found[0], x - 7)  # which later calls have not overwritten
         for inputs, message in (((x,), "has 2 inputs, but was given 1"), ((x, 0.5), "is int8, but was given float64"),
                                 ((x.T, 0), "'x' has shape (2, 3), but was given (3, 2)"), ((x, 128), "cannot hold"),
@@ -159,6 +192,14 @@ class Calling(CommandTest):
                 model(*inputs)
         with self.assertRaisesRegex(ampc.Error, re.escape("are ['self'], not ['x']")):
             model(x, x=x)
+
+    def test_the_report_says_what_the_integers_of_a_quantized_model_mean(self):
+        model = ampc.compile(model_of("m (int8[2] x) => (uint8[2] y) { f = DequantizeLinear(x, a, p)"
+                                      " y = QuantizeLinear(f, b, q) }", a=np.float32(0.5), p=np.int8(-3),
+                                      b=np.float32(0.25), q=np.uint8(100)))
+        ports = model.report["inputs"] + model.report["outputs"]
+        self.assertEqual([(port["scale"], port["zero_point"]) for port in ports], [(0.5, -3), (0.25, 100)])
+        np.testing.assert_equal(model([-3, 1]), [[100, 108]])
 
     def test_lengths_come_from_the_shapes(self):
         model = self.compile("""def @main(%x: Tensor[(2, "n"), float32], %at: Tensor[("n"), int32]) {
@@ -181,7 +222,7 @@ class Calling(CommandTest):
         for _ in range(2):
             np.testing.assert_equal(model([1, 2], [1, 1]), [[1, 2]])
             np.testing.assert_equal(model([3], [2, 2, 2]), [[2, 4, 6]])
-            with self.assertRaisesRegex(ampc.Error, re.escape("with n=1, past=3, but was given (1)")):
+            with self.assertRaisesRegex(ampc.Error, re.escape("with past=3, n=1, but was given (1)")):
                 model([4], [1])
             with self.assertRaisesRegex(ampc.Error, "longer than its bound"):
                 model([8, 9], np.ones(5))
