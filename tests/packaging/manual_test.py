@@ -5,6 +5,7 @@ output must fail. A file that a command reads and that does not exist, such as n
 digit classifier, whose input is `image`.
 """
 
+import platform
 import re
 import shlex
 import shutil
@@ -33,6 +34,41 @@ cached (float[seq, 4] x, float[past, 4] old) => (float[4] y, float[total, 4] new
     new = Concat<axis = 0>(old, x)
     y = ReduceMax<axes = [0], keepdims = 0>(new)
 }"""
+
+
+# Calls each function that the manual defines, on the first two digits.
+CALLER = r"""
+#include <stdio.h>
+#include "net.h"
+int infer(const float *, float *), classify(const float *, float *), classify_many(int, const float *, float *, void *);
+int write_object(const void *, size_t, FILE *);
+int main(void) {
+    static _Alignas(NET_WORKSPACE_ALIGN) unsigned char workspace[NET_WORKSPACE_BYTES], onnx[1 << 20];
+    static float images[2][NET_IMAGE_ELEMENTS], scores[4][NET_OUTPUT0_ELEMENTS];
+    size_t size = fread(onnx, 1, sizeof onnx, fopen("net.onnx", "rb"));
+    if (!fread(images, sizeof images, 1, fopen("images", "rb")) || infer(images[0], scores[0]) ||
+        classify(images[1], scores[1]) || classify_many(2, images[0], scores[2], workspace))
+        return 1;
+    fwrite(scores, sizeof scores, 1, fopen("scores", "wb"));
+#include "variants.inc"
+    puts(names[chosen]);
+    return write_object(onnx, size, fopen("from_memory.o", "wb"));
+}
+"""
+
+# For each block of declarations in c-interface.md, a model and the options whose header has those very lines.
+DECLARED_BY = [
+    ("(float[17] x, float[17] h) => (float[17] y, float[17] next_h) { next_h = Add(x, h)  y = Neg(next_h) }",
+     "--state=next_h=h"),
+    ("(float[1, seq, 64] x) => (float[1, seq, 64] y) { y = Neg(x) }", "--bound=seq=512"),
+    ("(int64[seq] ids, int64[past] old) => (float[n] logits, int64[n] new) {"
+     " new = Concat<axis = 0>(old, ids)  logits = Cast<to = 1>(new) }",
+     "--bound=seq=128 --bound=past=2048 --state=new=old"),
+]
+
+
+def c_blocks(page):
+    return [block for kind, block in manual.blocks((ROOT / page).read_text()) if kind == "c"]
 
 
 def write_with_cache(path):
@@ -150,6 +186,37 @@ class Manual(InstalledTest):
                 counts[page] = self.check_page(path.read_text(), page)
         for page in "README.md", "docs/commands.md", "docs/build-systems.md":
             self.assertGreater(counts.get(page, 1), 0, page)
+
+    def test_the_functions_of_the_manual_link_and_give_the_right_results(self):
+        images = read_tensors("samples")["image"][:2]
+        images.tofile(self.folder / "images")
+        np.save(self.folder / "images.npy", images)
+        write_onnx(self.folder / "net.onnx")
+        cpus = f"--cpu={'armv8-a' if platform.machine() == 'aarch64' else 'x86-64'},native"
+        model = [*DIGITS, "--precision=fp32", "--threads=2", cpus]
+        self.ampc(*model, "-o", "net.o")
+        self.ampc("run", *model, "--input=images.npy", "-o", "scores.npy")
+        self.ampc("net.onnx", "--cpu=cortex-m4", "--name=net", "-o", "from_file.o")
+
+        self.write("variants.inc", *c_blocks("docs/cpu-lists.md"))
+        blocks = [CALLER, *c_blocks("README.md"), *c_blocks("docs/c-interface.md"), *c_blocks("docs/library.md")]
+        sources = [self.write(f"{i}.c", block) for i, block in enumerate(blocks) if "#include" in block]
+        pool, library = self.prefix / "share/ampc/runtime_stub", next(self.prefix.glob("**/libampc.so"))
+        self.execute("cc", *STRICT, f"-I{self.prefix}/include", f"-I{pool}", *sources, pool / "ampc_pool.c", "net.o",
+                     library, f"-Wl,-rpath,{library.parent}")
+        self.assertIn('NET_VARIANTS {"' + self.execute("./a.out").stdout.strip(), self.read("net.h"))
+        wanted = np.load(self.folder / "scores.npy").ravel()
+        np.testing.assert_array_equal(np.fromfile(self.folder / "scores", np.float32), np.tile(wanted, 2))
+        self.assertEqual(*((self.folder / f"from_{source}.o").read_bytes() for source in ("memory", "file")))
+
+    def test_the_declarations_of_the_manual_are_those_of_a_header(self):
+        blocks = [block for block in c_blocks("docs/c-interface.md") if "#include" not in block]
+        for block, (text, options) in zip(blocks, DECLARED_BY, strict=True):
+            model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> net {text}')
+            onnx.save(model, self.folder / "net.onnx")
+            self.ampc("net.onnx", "--precision=fp32", *options.split(), "-o", "net.o")
+            for line in block.splitlines():
+                self.assertIn(line, self.read("net.h"))
 
     def test_the_tests_that_run_the_other_commands_exist(self):
         for test in manual.CLAIMS:
