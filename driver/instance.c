@@ -164,10 +164,12 @@ static bool load_input(AmpcModel *model, int index, const AmpcTensor *given, con
     for (int axis = 0; axis < given->rank; axis++)
         if (given->shape[axis] != extent_at(&port->sizes[axis], values))
             return refuse_shape(model, port, given, values);
+    if (!given->dtype) return refuse(model, "input '%s' was given no dtype", port->shown.name);
     Dtype from = dtype_named(given->dtype), to = port->type.dtype;
     Tensor tensor = {type_make(from, given->rank, given->shape), given->data};
     strides_dense(&tensor.type, tensor.strides);
     int64_t count = type_elements(&tensor.type);
+    if (count && !given->data) return refuse(model, "input '%s' was given no data", port->shown.name);
     if (!from || (count && dtypes[from].is_float && !dtypes[to].is_float)) /* NumPy makes float64 of an empty list */
         return refuse(model, "input '%s' is %s, but was given %s", port->shown.name, dtypes[to].name, given->dtype);
     for (int64_t i = 0; from != to && !dtypes[to].is_float && i < count; i++)

@@ -193,6 +193,9 @@ START_TEST(a_model_outlives_its_compiler) {
 
     ck_assert_str_eq(ampc_model_input(model, 0)->name, "x");
     ck_assert(!ampc_model_input(model, 1) && !ampc_model_output(model, 1));
+    ck_assert_str_eq(ampc_model_call(model, ampc_model_input(model, 0), 1), "input 'x' was given no data");
+    ck_assert_str_eq(ampc_model_call(model, &(AmpcTensor){.rank = 1, .shape = (int64_t[]){2}}, 1),
+                     "input 'x' was given no dtype");
     const AmpcTensor *output = ampc_model_output(model, 0);
     ck_assert_ptr_null(ampc_model_call(model, &(AmpcTensor){NULL, "int8", 1, (int64_t[]){2}, (int8_t[]){1, -3}}, 1));
     ck_assert_ptr_null(ampc_model_call(model, output, 1));
