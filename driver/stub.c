@@ -247,6 +247,7 @@ static Bytes print(const Build *build, const Compiled *compiled, unsigned stamp)
         {"PREFIX", identifier_upper(context, codegen->prefix)},
         {"target", quoted(context, variants_description(context, target))},
         {"variants", variant_names(context, target)},
+        {"needs_system", only_if(!target->bare_metal)},
         {"needs_fpu", only_if(needs_arm_fpu(target))},
         {"needs_helium", only_if(target->has_helium)},
         {"workspace_sizes", interface.sizes.data},

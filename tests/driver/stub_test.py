@@ -178,3 +178,5 @@ class Stub(CommandTest):
             check = ["arm-none-eabi-gcc", "-ffreestanding", "-fsyntax-only", "main.c"]
             self.execute(*check, f"-mcpu={cpu}", "-mfloat-abi=hard")
             self.assertIn(complaint, self.execute(*check, *lacking, status=1).stderr)
+        self.ampc("-", "-o", "net.o", input=DOUBLE)
+        self.assertIn("not compiled for a Cortex-M", self.execute(*check, "-mcpu=cortex-m4", status=1).stderr)
