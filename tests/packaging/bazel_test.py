@@ -76,10 +76,14 @@ class Bazel(InstalledTest):
         built = self.folder / "examples/bazel/bazel-bin"
         self.assertIn('"x86-64 (', (built / "ampc/digits/digits.h").read_text())
 
+        (snippet,) = manual.snippets("docs/build-systems.md", "starlark")
+        self.write("examples/bazel/manual/BUILD.bazel", snippet)
+        write_onnx(self.folder / "examples/bazel/manual/net.onnx")
         self.write("examples/bazel/BUILD.bazel", self.read("examples/bazel/BUILD.bazel") + MORE_RULES)
         write_onnx(self.folder / "examples/bazel/my net.onnx", "data.bin")
-        self.execute("bash", "-ec", script.replace("run //:classify", "build //:all --copt=-march=x86-64-v2"))
+        self.execute("bash", "-ec", script.replace("run //:classify", "build //... --copt=-march=x86-64-v2"))
         self.assertIn('"x86-64-v2 (', (built / "ampc/digits/digits.h").read_text())
+        self.assertIn("int net_run(", (built / "manual/ampc/net/net.h").read_text())
         report = json.loads((built / "tuned.json").read_text())
         self.assertEqual((report["target"]["cpu"], report["precision"]), ("haswell", "fp16"))
         self.assertEqual((built / "tuned.weights").stat().st_size, report["weight_bytes"])

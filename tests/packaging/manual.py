@@ -42,6 +42,11 @@ def blocks(text):
         yield language, fenced or indented or inline
 
 
+def snippets(page, language):
+    """A page's blocks in that language."""
+    return [block for kind, block in blocks((ROOT / page).read_text()) if kind == language]
+
+
 def commands(language, block):
     """Each command of a block, with the output shown for it."""
     lines = [line.strip() for line in re.sub(r"\\\n\s*", "", block).splitlines() if line.strip()]

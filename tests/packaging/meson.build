@@ -7,6 +7,7 @@ command_tests += [
   'install_test',
   'manual_test',
   'package_test',
+  'snippets_test',
   'zephyr_test',
 ]
 slow_tests += ['bazel_test', 'keras_test', 'manual_slow_test', 'new_system_test', 'new_libraries_test']
