@@ -11,7 +11,6 @@ import argparse
 import shlex
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +18,7 @@ import pretrained
 import realistic
 import transformers
 from linked import Linked, processor_seconds, relative_error
+from timing import least_seconds
 
 HERE = Path(__file__).resolve().parent
 LEAST_SPEED, MOST_WEIGHTS, MOST_BUILD, MOST_ERROR, MOST_TUNE_SECONDS = 0.85, 1.2, 3, 0.02, 20
@@ -41,12 +41,6 @@ def error_of(build: Linked, reference: Linked, samples: list[Sample]) -> float:
     return relative_error(*(np.stack([each(*sample)[0] for sample in samples]) for each in (build, reference)))
 
 
-def call_seconds(build: Linked, sample: Sample) -> float:
-    start = time.thread_time()
-    build(*sample)
-    return time.thread_time() - start
-
-
 def measure(name: str, words: list[str], samples: list[Sample]) -> bool:
     builds: dict[str, Linked] = {}
     build_seconds: dict[str, list[float]] = {"bf16": [], "auto": []}
@@ -55,8 +49,7 @@ def measure(name: str, words: list[str], samples: list[Sample]) -> bool:
             builds[precision] = Linked([*words, "--precision", precision])
             times.append(builds[precision].build_seconds)
     plain, auto, reference = builds["bf16"], builds["auto"], Linked([*words, "--precision=fp32"])
-    turns = [[call_seconds(build, samples[0]) for build in (plain, auto)] for _ in range(TURNS)]
-    plain_call, auto_call = np.min(turns, axis=0)
+    plain_call, auto_call = least_seconds(TURNS, lambda: plain(*samples[0]), lambda: auto(*samples[0]))
     weights = auto.report["weight_bytes"] / plain.report["weight_bytes"]
     plain_build, auto_build = (min(times) for times in build_seconds.values())
     error = error_of(auto, reference, samples)

@@ -30,6 +30,7 @@ import networks
 import numpy as np
 from boards import execute
 from contenders import Ampc, Call, Contender, LiteRt, Model, OnnxRuntime, OpenVino, PyTorch
+from timing import Stopwatch
 
 HERE = Path(__file__).resolve().parent
 DIRECT_HASWELL = "--cpu haswell --convolution direct"
@@ -97,14 +98,13 @@ class Result:
 
 def least_time(call: Callable[[], object], repeats: int = 1, clock: Callable[[], float] = time.perf_counter) -> float:
     """One turn. Unless it is long it has two timings, so that one of them finds its own data in the caches."""
-    least, total, count = math.inf, 0.0, 0
-    while total < (LONG_SECONDS if count < 2 else TURN_SECONDS):
-        start = clock()
-        for _ in range(repeats):
-            call()
-        seconds = clock() - start
-        least, total, count = min(least, seconds), total + seconds, count + 1
-    return least
+    watch = Stopwatch(clock)
+    total = watch.time(call, repeats)
+    if total < LONG_SECONDS:
+        total += watch.time(call, repeats)
+    while total < TURN_SECONDS:
+        total += watch.time(call, repeats)
+    return watch.least()
 
 
 def measure_peaks(scratch: Path) -> dict[str, float]:

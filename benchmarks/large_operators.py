@@ -5,15 +5,14 @@ Fails if a result differs from ONNX Runtime's.
     benchmarks/large_operators.py
     benchmarks/large_operators.py --match 'TopK*' --precision auto
 
-The two take turns in one process. Each time is the thread's, and the least of several turns.
+The two take turns in one process. Each time is the least of several turns.
 """
 
 import argparse
 import fnmatch
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +20,7 @@ import numpy as np
 import onnxruntime
 from linked import Linked, relative_error
 from onnx import helper, numpy_helper
+from timing import least_seconds
 
 HERE = Path(__file__).resolve().parent
 TURNS, MOST_ERROR = 5, {"fp32": 1e-4, "auto": 2e-2}
@@ -98,12 +98,6 @@ def model_of(case: Case) -> bytes:
     ).SerializeToString()
 
 
-def milliseconds(function: Callable[[], object]) -> float:
-    start = time.thread_time()
-    function()
-    return 1000 * (time.thread_time() - start)
-
-
 def measure(ampc: Path, case: Case, precision: str) -> bool:
     with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
         Path(file.name).write_bytes(model_of(case))
@@ -115,12 +109,9 @@ def measure(ampc: Path, case: Case, precision: str) -> bool:
     got, wanted = ours(*case.inputs), theirs.run(None, named)
     error = max(relative_error(a[tuple(map(slice, b.shape))], b) for a, b in zip(got, wanted, strict=False))
     counts_agree = len(got) == len(wanted) or got[-1] in wanted[0].shape
-    turns = [
-        (milliseconds(lambda: ours(*case.inputs)), milliseconds(lambda: theirs.run(None, named))) for _ in range(TURNS)
-    ]
-    our_time, their_time = np.min(turns, 0)
+    our_time, their_time = least_seconds(TURNS, lambda: ours(*case.inputs), lambda: theirs.run(None, named))
     print(
-        f"| {case.title} | {our_time:.2f} | {their_time:.2f} | {ours.report['code_bytes']:,} | "
+        f"| {case.title} | {1e3 * our_time:.2f} | {1e3 * their_time:.2f} | {ours.report['code_bytes']:,} | "
         f"{ours.report['weight_bytes']:,} | {ours.build_seconds:.2f} | {error:.0e} |",
         flush=True,
     )

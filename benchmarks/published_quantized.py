@@ -1,6 +1,5 @@
 """The checks of published.py for models that their publishers quantized."""
 
-import time
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -8,19 +7,9 @@ import onnxruntime
 import realistic
 import transformers
 from published_bench import Bench, Results
+from timing import least_seconds
 
 LENGTH, TURNS = 128, 20
-
-
-def least_seconds(*runs: Callable[[], object]) -> list[float]:
-    """They take turns, and the time is the thread's own, so other work on the machine matters little."""
-    least = [float("inf")] * len(runs)
-    for _ in range(TURNS):
-        for number, run in enumerate(runs):
-            start = time.thread_time()
-            run()
-            least[number] = min(least[number], time.thread_time() - start)
-    return least
 
 
 def minilm_quantized(bench: Bench) -> Iterator[Results]:
@@ -39,7 +28,7 @@ def minilm_quantized(bench: Bench) -> Iterator[Results]:
     def embeddings(run: Callable[[dict[str, np.ndarray]], list[np.ndarray]]) -> list[np.ndarray]:
         return [np.stack([run(feed)[0][feed["attention_mask"] == 1].mean(0) for feed in feeds])]
 
-    ours, theirs = least_seconds(lambda: build(*feeds[0].values()), lambda: session.run(None, feeds[0]))
+    ours, theirs = least_seconds(TURNS, lambda: build(*feeds[0].values()), lambda: session.run(None, feeds[0]))
     print(f"{path.name}, {LENGTH} tokens on one core: {1e3 * ours:.1f} ms; ONNX Runtime {1e3 * theirs:.1f} ms")
     yield Results(path.name, build, embeddings(lambda feed: build(*feed.values())),
                   embeddings(lambda feed: list(session.run(None, feed))))

@@ -113,7 +113,7 @@ class Benchmarks(Environment):
                 self.assertRegex(done.stdout, r"\d\.\d")
 
     def test_the_python_that_exports_a_model(self):
-        """The blocks for Keras are left out, as the benchmarks have no use for TensorFlow."""
+        """keras_test runs the blocks for Keras."""
         start = "import torch\nmodel, example_input = torch.nn.Linear(4, 2), torch.ones(1, 4)\n"
         write_onnx(FOLDER / "net.onnx")
         for page, word, model in ("importing", "torch", "model.onnx"), ("tvmscript", "tvm", "net.py"):
