@@ -41,7 +41,7 @@ products += custom_target(output: 'ampc.1',
   feed: true, capture: true, install: true, install_dir: get_option('mandir') / 'man1')
 install_symlink('ampc-flags.1', pointing_to: 'ampc.1', install_dir: get_option('mandir') / 'man1')
 
-install_data('../README.md', install_dir: manual_folder)
+install_data('../README.md', '../CHANGELOG.md', '../CONTRIBUTING.md', install_dir: manual_folder)
 install_subdir('../docs', install_dir: manual_folder)
 # Less the script that needs a checkout, and what the manual's commands build among the examples.
 install_subdir('../examples', exclude_files: 'firmware/run', exclude_directories: ['make/build', 'main_loop/build'],
