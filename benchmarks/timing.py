@@ -8,8 +8,8 @@ BRIEF_SECONDS = 1e-3
 
 
 class Stopwatch:
-    """Other work disturbs the processor's time less than the clock's. But a virtual machine corrects that time in steps,
-    which can hide a brief call altogether, and some brief calls always run undisturbed. So those go by the clock."""
+    """Other work disturbs the processor's time less than the clock's. But a virtual machine corrects that time in
+    steps, which can hide a brief call. Some brief calls always run undisturbed, so those go by the clock."""
 
     def __init__(self, counter: Callable[[], float] = time.thread_time) -> None:
         self.counter = counter
