@@ -38,6 +38,9 @@ Judge *judge_create(Context *context, const Evaluator *evaluator, Trial *trial, 
 /* How many samples showed anything: they ran, and gave some finite value other than zero. */
 int judge_telling_samples(const Judge *judge);
 
+/* Refuses an output that is NaN throughout, since every plan would seem to give it exactly. */
+bool judge_check_numbers(const Judge *judge);
+
 Verdict judge_plan(Judge *judge, const PrecisionPlan *plan);
 
 /* The squared error on a glance's samples, in such units that the errors of independent roundings add up. */

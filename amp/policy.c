@@ -53,6 +53,12 @@ bool policy_names_formats(const Policy *policy) {
     return false;
 }
 
+bool policy_multiplies_int8(const Policy *policy) {
+    for (int i = 0; policy && i < policy->node_count; i++)
+        if (policy->nodes[i].formats && policy->nodes[i].formats->operands == FORMAT_INT8) return true;
+    return false;
+}
+
 Policy *policy_from_plan(Context *context, const Graph *graph, const PrecisionPlan *plan, const Policy *start) {
     static const Formats wide = {0};
     Policy *policy = NEW(context, Policy);
@@ -83,6 +89,8 @@ static bool diagnose_unknown_node(Context *context, const Policy *policy, const 
         if (graph->nodes[i]->kind == NODE_CALL) suggestion_offer(&suggestion, graph->nodes[i]->origin.id);
     diagnose_error(context, NOWHERE, "%s: the model has no node '%s'%s", policy->path, id,
                    suggestion.best ? arena_format(context, "; did you mean '%s'?", suggestion.best) : "");
+    if (policy->graph_hash && !suggestion.best)
+        diagnose_note(context, NOWHERE, "if the model's nodes have been renamed since, run ampc tune again");
     return diagnose_note(context, NOWHERE, "--report lists the id of every operator");
 }
 

@@ -55,7 +55,9 @@ const PolicyRule *policy_rule(const PolicyIndex *index, const Node *call);
 /* NULL unless the call's rule names formats. */
 const Formats *policy_formats(const PolicyIndex *index, const Node *call);
 
-bool policy_names_formats(const Policy *policy); /* the policy may be NULL */
+/* The policy may be NULL. */
+bool policy_names_formats(const Policy *policy);
+bool policy_multiplies_int8(const Policy *policy);
 
 /* The policy under which plan_by_classes gives this plan again. It keeps the classes of `start`, which may be NULL. */
 Policy *policy_from_plan(Context *context, const Graph *graph, const PrecisionPlan *plan, const Policy *start);

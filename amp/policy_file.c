@@ -73,7 +73,8 @@ static bool read_operators(Context *context, Policy *policy, const cJSON *item) 
         const Operator *op = operator_named(name);
         if (!op) {
             diagnose_unknown_operator(context, NOWHERE, name);
-            return diagnose_note(context, NOWHERE, "it is named in %s", policy->path);
+            return diagnose_note(context, NOWHERE,
+                                 "it is named in %s, whose \"ops\" takes the names that --emit ir shows", policy->path);
         }
         if (op->precision == CLASS_NONE)
             return diagnose_error(context, NOWHERE, "%s: %s has no class, and cannot be given one", policy->path, name);

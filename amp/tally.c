@@ -28,6 +28,7 @@ static void add_pair(Tally *tally, double got, double wanted) {
         tally->overflows += isfinite(wanted) != 0;
         tally->largest_difference = INFINITY;
     }
+    tally->nans += isnan(wanted) != 0;
 }
 
 void tally_add(Tally *tally, const Tensor *got, const Tensor *wanted) {

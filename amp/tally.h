@@ -10,6 +10,7 @@ typedef struct {
     double largest_difference;
     int64_t mismatches; /* where only one side is finite, or neither is and they differ */
     int64_t overflows;  /* those of them where `wanted` is the finite one */
+    int64_t nans;       /* where `wanted` is NaN */
 } Tally;
 
 void tally_add(Tally *tally, const Tensor *got, const Tensor *wanted);

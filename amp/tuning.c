@@ -44,6 +44,7 @@ static void start_search(Tuner *tuner) {
     Judge *judge = judge_create(tuner->scratch, tuner->evaluator, tuner->trial, tuner->anatomy->graph->output_count,
                                 &tuner->standard, &tuner->effort);
     tuner->telling_count = judge_telling_samples(judge);
+    tuner->broken |= !tuner->evaluator->made_up && !judge_check_numbers(judge);
     tuner->search = search_create(tuner->scratch, tuner->space, judge, &tuner->effort);
 }
 
@@ -59,7 +60,7 @@ static bool start_trial(Tuner *tuner) {
     Patience patience = tuner->goal->max_error > 0 || is_unbounded(tuner->goal) ? PATIENCE_SEARCH : PATIENCE_BUILD;
     tuner->effort = effort_for(tuner->scratch, tuner->evaluator, tuner->anatomy, tuner->trial, patience);
     start_search(tuner);
-    return true;
+    return !tuner->broken;
 }
 
 static int *widest_levels(const Tuner *tuner) {
@@ -238,7 +239,8 @@ static void explain_failure(const Tuner *tuner, double max_error) {
     if (goal->rewrite.narrow_io && !tuner->over_budget)
         diagnose_note(context, NOWHERE, "with --narrow-io, inputs and outputs are rounded in every plan");
     if (tuner->over_budget) diagnostics_adopt(context, tuner->over_budget);
-    if (goal->gains && !goal->gains->demands_int8 && tuner->over_budget)
+    bool tried_integers = goal->gains && goal->gains->allows_integers;
+    if (goal->gains && !tried_integers && tuner->over_budget)
         diagnose_note(context, NOWHERE,
                       "--precision auto keeps float32 where it cannot show that 16 bits will do%s; "
                       "--precision fp16 or bf16 builds without that check",

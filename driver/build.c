@@ -129,6 +129,12 @@ static bool choose_rewrite(Context *context, const Options *options, Build *buil
         policy->version == POLICY_WITH_CLASSES)
         return diagnose_error(context, NOWHERE, "--weights-only and --narrow-io need a 16-bit type, but '%s' says fp32",
                               options->policy);
+    if (narrow == DTYPE_FLOAT32 && options->narrow_io && policy_multiplies_int8(policy) &&
+        !policy->interface_range_count)
+        diagnose_note(
+            context, NOWHERE,
+            "--narrow-io gives bfloat16, since '%s' has no \"interface\"; for int8, give --narrow-io to ampc tune too",
+            options->policy);
     return true;
 }
 

@@ -76,6 +76,24 @@ static const Graph *read_for_policy(Context *context, const Options *options, Re
     return unrolled;
 }
 
+/* What the frameworks save for themselves, which is the first thing that a newcomer tries. */
+static const struct {
+    const char *extensions[5], *advice;
+} unread_formats[] = {
+    {{".keras", ".h5", ".hdf5", ".pb"},
+     "Keras's or TensorFlow's own files; convert the model with tf.lite.TFLiteConverter"},
+    {{".pt", ".pth", ".pt2", ".ckpt"}, "PyTorch's own files; export the model with torch.onnx.export"},
+    {{".pkl", ".pickle", ".joblib"}, "Python's pickles; export the model as ONNX"},
+    {{".safetensors", ".npz", ".params", ".gguf"}, "a model from its weights alone; export the model as ONNX"},
+};
+
+static void advise_on_format(Context *context, const char *path) {
+    for (int i = 0; i < COUNT(unread_formats); i++)
+        for (const char *const *extension = unread_formats[i].extensions; *extension; extension++)
+            if (path_has_extension(path, *extension))
+                diagnose_note(context, NOWHERE, "ampc does not read %s", unread_formats[i].advice);
+}
+
 const Graph *model_read(Context *context, const Options *options, const Policy **policy) {
     const char *path = options->model;
     Bytes contents;
@@ -88,5 +106,7 @@ const Graph *model_read(Context *context, const Options *options, const Policy *
     if (read) return read_for_policy(context, options, read, contents, &bindings, policy);
     context->source.text = contents;
     read = path_has_extension(path, ".py") || is_tvmscript(contents) ? read_relax : read_relay;
-    return read_bound(context, options, read, contents, &bindings);
+    const Graph *graph = read_bound(context, options, read, contents, &bindings);
+    if (!graph) advise_on_format(context, path);
+    return graph;
 }

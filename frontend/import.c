@@ -13,7 +13,7 @@ enum { NAMED_NODES = 5, LISTED_PHRASES = 200 };
 typedef struct Unsupported {
     const char *phrase;
     Span first; /* where it is first needed, if the model is text */
-    const char *nodes[NAMED_NODES];
+    const char *nodes[NAMED_NODES], *latest;
     int node_count; /* all the nodes that need it, including those that the message does not name */
 } Unsupported;
 
@@ -43,9 +43,29 @@ Node *import_unsupported(Importer *importer, const char *format, ...) {
         APPEND(importer->context, importer->unsupported, importer->unsupported_count,
                (Unsupported){phrase, importer->origin.span.line ? importer->origin.span : WHOLE_MODEL});
     Unsupported *entry = &importer->unsupported[index];
+    if (entry->node_count && entry->latest == importer->origin.id) return NULL;
+    entry->latest = importer->origin.id;
     if (entry->node_count < NAMED_NODES) entry->nodes[entry->node_count] = importer->origin.id;
     entry->node_count++;
     return NULL;
+}
+
+/* The usual causes, by a part of the phrase. */
+static const struct {
+    const char *sign, *advice;
+} remedies[] = {
+    {"training", "export the model for inference: in PyTorch, call model.eval() first"},
+    {"FlexTensorList", "give a recurrent model a fixed batch, as in keras.Input(shape, batch_size=1), and convert it "
+                       "without SELECT_TF_OPS"},
+};
+
+static void note_remedies(const Importer *importer) {
+    for (int i = 0; i < COUNT(remedies); i++) {
+        bool applies = false;
+        for (int j = 0; j < importer->unsupported_count; j++)
+            applies |= strstr(importer->unsupported[j].phrase, remedies[i].sign) != NULL;
+        if (applies) diagnose_note(importer->context, NOWHERE, "%s", remedies[i].advice);
+    }
 }
 
 bool import_check_supported(const Importer *importer) {
@@ -60,6 +80,7 @@ bool import_check_supported(const Importer *importer) {
         if (entry->node_count > NAMED_NODES) text_format(&nodes, " and %d more", entry->node_count - NAMED_NODES);
         diagnose_note(context, entry->first, "%s, in %s", entry->phrase, nodes.data);
     }
+    note_remedies(importer);
     return false;
 }
 

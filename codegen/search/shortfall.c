@@ -110,8 +110,8 @@ static bool check_flash(Context *context, const Compiled *compiled, int64_t limi
     User *users = NEW_ARRAY(context, User, compiled->weight_count);
     for (int i = 0; i < compiled->weight_count; i++) {
         const WeightFacts *weights = &compiled->weights[i];
-        users[i] =
-            (User){weights->node, arena_format(context, "%s weights", dtypes[weights->dtype].name), weights->bytes, i};
+        const char *format = weights->bytes < weights->elements ? "int4" : dtypes[weights->dtype].name;
+        users[i] = (User){weights->node, arena_format(context, "%s weights", format), weights->bytes, i};
     }
     name_largest(context, users, compiled->weight_count);
     return false;

@@ -44,14 +44,17 @@ static int64_t known_extent(const Binder *binder, const Onnx__Dimension *dimensi
     return known_symbol(binder, dimension).extent;
 }
 
-/* Records the extent of a named dimension, for the other inputs that have it. Some converters call every unknown
- * dimension "?" or "None", so those are not taken as names. */
+/* Some converters call every unknown dimension "?" or "None". */
+static bool is_dimension_name(const char *name) {
+    return *name && strcmp(name, "?") != 0 && strcmp(name, "None") != 0;
+}
+
+/* Records the extent of a named dimension, for the other inputs that have it. */
 static void settle(Binder *binder, const Onnx__Dimension *dimension, int64_t extent, const char *lengths) {
     Extent sum;
     bool is_bounded = bindings_extent(binder->bindings, lengths, &sum);
     const char *name = dimension->symbol;
-    bool is_name = *name && strcmp(name, "?") != 0 && strcmp(name, "None") != 0;
-    if (is_name && known_extent(binder, dimension) == UNKNOWN_EXTENT)
+    if (is_dimension_name(name) && known_extent(binder, dimension) == UNKNOWN_EXTENT)
         APPEND(binder->importer->context, binder->symbols, binder->symbol_count,
                (Symbol){name, is_bounded ? extent_most(&sum) : extent, is_bounded ? lengths : NULL});
 }
@@ -104,6 +107,16 @@ static bool claim_empty_weight(Bindings *bindings, const char *name) {
     return found;
 }
 
+static void note_open_dimensions(const Binder *binder, const char *name, const Onnx__Shape *shape, const Type *type) {
+    for (int i = 0; i < type->rank; i++) {
+        const char *symbol = shape->dims[i]->symbol;
+        if (type->shape[i] != UNKNOWN_EXTENT || !is_dimension_name(symbol)) continue;
+        diagnose_note(binder->importer->context, NOWHERE,
+                      "the model calls dimension %d of '%s' '%s'; --bound %s=MAX would leave it to each call", i, name,
+                      symbol, symbol);
+    }
+}
+
 static Node *bind_input(Binder *binder, const Onnx__Declaration *input) {
     Importer *importer = binder->importer;
     import_begin_node(importer, input->name);
@@ -124,7 +137,10 @@ static Node *bind_input(Binder *binder, const Onnx__Declaration *input) {
         if (!bindings_mention(binder->bindings, input->name))
             complete_shape(binder, input->name, shape, &type, lengths);
     }
-    return bind_parameter(importer->context, importer->graph, binder->bindings, type, lengths, importer->origin);
+    Node *node = bind_parameter(importer->context, importer->graph, binder->bindings, type, lengths, importer->origin);
+    if (!node && shape && !bindings_mention(binder->bindings, input->name))
+        note_open_dimensions(binder, input->name, shape, &type);
+    return node;
 }
 
 /* An input that has a default is a constant, unless the user says something about it. Old exporters list every weight

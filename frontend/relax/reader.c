@@ -86,6 +86,9 @@ Graph *read_relax(Context *context, Bytes text, Bindings *bindings) {
         .constants = {context},
         .signatures = {context},
     };
+    if (!reader.script && !strstr(arena_string(context, (const char *)text.data, text.size), "R.function"))
+        diagnose_note(context, NOWHERE,
+                      "a .py model is TVMScript; ampc runs no Python, so export any other model as ONNX");
     reader.functions = relax_scope(&reader, NULL);
     return reader.script && run_script(&reader) ? graph_finish(context, reader.importer.graph) : NULL;
 }

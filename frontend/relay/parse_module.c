@@ -137,7 +137,9 @@ static bool read_metadata(Parser *parser) {
 static bool check_is_text(Context *context, const Lexer *lexer) {
     if (lexer_has(lexer, 0, "\xFF\xFE") || lexer_has(lexer, 0, "\xFE\xFF"))
         return diagnose_error(context, WHOLE_MODEL, "the file is in UTF-16; save it as UTF-8");
-    if (lexer->text.size && memchr(lexer->text.data, 0, (size_t)minimum((int64_t)lexer->text.size, 1024))) {
+    bool starts_as_onnx = lexer_has(lexer, 0, "\x08");
+    if (starts_as_onnx ||
+        (lexer->text.size && memchr(lexer->text.data, 0, (size_t)minimum((int64_t)lexer->text.size, 1024)))) {
         diagnose_error(context, WHOLE_MODEL, "the file is binary, not Relay text");
         return diagnose_note(context, NOWHERE, "the name of an ONNX or TFLite model must end in .onnx or .tflite");
     }

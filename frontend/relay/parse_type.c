@@ -13,6 +13,7 @@ static bool parse_dtype(Parser *parser, Dtype *dtype) {
 
     Suggestion suggestion = {.wrong = name};
     suggestion_offer(&suggestion, "Tensor");
+    suggestion_offer(&suggestion, "float32"); /* the first of equals wins, and `float` is as near to float16 */
     for (Dtype known = DTYPE_NONE + 1; known < DTYPE_COUNT; known++) suggestion_offer(&suggestion, dtypes[known].name);
     if (suggestion.best)
         return diagnose_error(context, lexer->span, "unsupported type '%s'; did you mean '%s'?", name, suggestion.best);

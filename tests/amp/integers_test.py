@@ -78,6 +78,16 @@ class IntegersTest(LayersTest):
         self.assertIn("input 'x' is NaN", self.ampc(*words).stderr)
         self.assert_refused([*words, "--narrow-io"], "cannot make 'x' int8")
 
+    def test_an_output_that_is_always_nan_meets_no_bound(self):
+        self.write_all(["nn.dense(%x, %a)"])
+        samples = np.load(self.folder / "samples.npy")
+        samples[..., 0] = np.nan
+        np.save(self.folder / "samples.npy", samples)
+        self.write("policy.json", '{"version": 1, "precision": "fp16"}')
+        words = [*MODEL, SAMPLES, "--max-error=0.01", "-o", "net.o"]
+        self.assert_refused(words, "is NaN on the samples even in float32")
+        self.assert_refused([*words, "--policy=policy.json"], "the error is inf")
+
     def test_int8_has_the_error_that_its_trial_had_and_its_policy_needs_no_samples(self):
         self.write_all()
         words = [*MODEL, M4, "--precision=int8", SAMPLES]
@@ -87,6 +97,7 @@ class IntegersTest(LayersTest):
         self.assertAlmostEqual(json.loads(self.read("net.json"))["error"] / measured, 1, delta=0.05)
         self.assertLess(measured, 0.02)
         self.ampc("tune", *words, "-o", "policy.json")
+        self.assertIn("to ampc tune too", self.ampc(*MODEL, "--policy=policy.json", "--narrow-io", "--emit=amp").stderr)
         self.ampc(*MODEL, M4, "--policy=policy.json", "-o", "net.o")
         self.assertEqual((self.folder / "net.o").read_bytes(), direct)
 

@@ -318,6 +318,15 @@ class InputTest(OnnxCase):
 
 
 class ErrorTest(OnnxCase):
+    def test_the_mistakes_of_a_newcomer_get_advice(self):
+        self.refuse(b"PK\3\4\0", "with torch.onnx.export", name="model.pt")
+        self.refuse(b"\x89HDF\0", "with tf.lite.TFLiteConverter", name="model.h5")
+        self.refuse(b"\x08\x0a", "must end in .onnx", name="model")
+        self.refuse("import torch\nfor step in steps: pass", "export any other model as ONNX", name="train.py")
+        constants = {"ratio": floats(0.5), "training": np.array(True)}
+        self.refuse(model([node("Dropout", "x,ratio,training")], {"x": [2]}, constants), "call model.eval()")
+        self.refuse(model([node("Relu", "x")], {"x": [1, "tokens"]}), "--shape x=1,N", "--bound tokens=MAX")
+
     def test_malformed_models(self):
         for contents, phrase in MALFORMED:
             with self.subTest(phrase):

@@ -215,6 +215,7 @@ class ModelTest(TfliteCase):
         graph.operator("FlexErf", [0], [graph.tensor(X, "first")])
         graph.operator("FlexErf", [0], [graph.tensor(X, "second;fused")])
         graph.operator("FULLY_CONNECTED", [0, MATRIX], [graph.tensor(X, "shuffled")], weights_format=1)
+        graph.operator("FlexTensorListStack", [0], [graph.tensor(X, "list")])
         graph.operator("ADD", [0, 0], [graph.tensor(X, "sign bit")], activation=5)
         graph.operator("GELU", [0], [graph.tensor(X, "newer")], invented=1)
         graph.operator("CAST", [0], [graph.tensor(X.astype(np.complex64), "spectrum")])
@@ -226,6 +227,7 @@ class ModelTest(TfliteCase):
             "ADD with fused_activation_function = 5, in 'sign bit'",
             "GELU with an unknown option (field 1), in 'newer'",
             "complex64 tensors, in 'spectrum'",
+            "give a recurrent model a fixed batch",
         )
 
     def test_refusals(self):
