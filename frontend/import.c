@@ -59,13 +59,10 @@ static const struct {
                        "without SELECT_TF_OPS"},
 };
 
-static void note_remedies(const Importer *importer) {
-    for (int i = 0; i < COUNT(remedies); i++) {
-        bool applies = false;
-        for (int j = 0; j < importer->unsupported_count; j++)
-            applies |= strstr(importer->unsupported[j].phrase, remedies[i].sign) != NULL;
-        if (applies) diagnose_note(importer->context, NOWHERE, "%s", remedies[i].advice);
-    }
+bool import_lacks(const Importer *importer, const char *words) {
+    for (int i = 0; i < importer->unsupported_count; i++)
+        if (strstr(importer->unsupported[i].phrase, words)) return true;
+    return false;
 }
 
 bool import_check_supported(const Importer *importer) {
@@ -80,7 +77,8 @@ bool import_check_supported(const Importer *importer) {
         if (entry->node_count > NAMED_NODES) text_format(&nodes, " and %d more", entry->node_count - NAMED_NODES);
         diagnose_note(context, entry->first, "%s, in %s", entry->phrase, nodes.data);
     }
-    note_remedies(importer);
+    for (int i = 0; i < COUNT(remedies); i++)
+        if (import_lacks(importer, remedies[i].sign)) diagnose_note(context, NOWHERE, "%s", remedies[i].advice);
     return false;
 }
 

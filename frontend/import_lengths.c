@@ -2,6 +2,7 @@
 #include "frontend/import_lengths.h"
 
 #include "ir/length.h"
+#include "ir/symbolic.h"
 #include "support/integer.h"
 
 Node *import_refuse_lengths(Importer *importer, const char *op, const char *form) {
@@ -35,6 +36,13 @@ Node *import_extent(Importer *importer, Extent extent) {
         if (!sum) return NULL;
     }
     return sum;
+}
+
+Node *import_sizes_of(Importer *importer, const Node *x, int first, int end) {
+    Node *parts[MAX_RANK];
+    for (int axis = first; axis < end; axis++)
+        parts[axis - first] = import_reshape(importer, import_extent(importer, import_size_of(x, axis)), EXTENTS(1));
+    return import_concatenate(importer, parts, end - first, 0);
 }
 
 static Node *limit(Importer *importer, Node *x, int axis, Extent extent) {
@@ -136,10 +144,21 @@ Node *import_slice_between(Importer *importer, const char *op, Node *x, int axis
         return import_refuse_lengths(importer, op, "that may be less than empty, along");
     if (extent_is_fixed(&size) && extent_is_fixed(&start) && extent_is_fixed(&end))
         return import_slice(importer, x, axis, start.constant, count.constant, 1);
-    if (extent_equal(&start, &(Extent){0}) && extent_least(&spare) >= 0) return limit(importer, x, axis, count);
+    if (extent_equal(&start, &(Extent){0}) && extent_least(&spare) >= 0 && !extent_is_fixed(&count))
+        return limit(importer, x, axis, count);
     if (extent_least(&start) < 0 && (extent_most(&from_end) >= 0 || extent_least(&spare) < 0))
         return import_refuse_lengths(importer, op, "from a start that may be negative, along");
     return import_take_checked(
         importer, x, import_count_from(importer, extent_least(&start) < 0 ? from_end : start, count, DTYPE_INT32),
         axis);
+}
+
+Node *import_settle_symbols(Importer *importer, Node *node) {
+    const Extent *symbols = node && !node->from_constants ? node_symbols(importer->context, node) : NULL;
+    int64_t numbers[MOST_SYMBOLS];
+    for (int i = 0; symbols && i < type_elements(&node->type); i++) {
+        if (!extent_is_fixed(&symbols[i])) return node;
+        numbers[i] = symbols[i].constant;
+    }
+    return symbols ? import_constant(importer, tensor_of_integers(importer->context, node->type, numbers)) : node;
 }

@@ -16,6 +16,7 @@ Node *import_refuse_lengths(Importer *importer, const char *op, const char *form
 bool import_axis_varies(const Node *x, int axis);
 Extent import_size_of(const Node *x, int axis);
 Node *import_extent(Importer *importer, Extent extent);                               /* a scalar int64 */
+Node *import_sizes_of(Importer *importer, const Node *x, int first, int end);         /* those axes', as int64 */
 Node *import_count_from(Importer *importer, Extent start, Extent count, Dtype dtype); /* start, start + 1... */
 
 /* Both give int32: an axis's size as a scalar, and 0, 1, 2... along it, followed by so many axes of one element. */
@@ -29,5 +30,8 @@ Node *import_expand(Importer *importer, const char *op, Node *x, Sizes sizes); /
 /* In both, a negative position counts from the end that the axis has in this call. */
 Node *import_take_checked(Importer *importer, Node *x, Node *indices, int axis);
 Node *import_slice_between(Importer *importer, const char *op, Node *x, int axis, Extent start, Extent end);
+
+/* A constant, if the node is arithmetic on shapes in which no length is left; else the node. */
+Node *import_settle_symbols(Importer *importer, Node *node);
 
 #endif

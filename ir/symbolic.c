@@ -151,6 +151,17 @@ static const Extent *evaluate_mover(Evaluation *evaluation, const Node *node) {
     return result;
 }
 
+/* Of all the elements, as exporters count those of some axes. */
+static const Extent *evaluate_product(Evaluation *evaluation, const Node *node) {
+    const Extent *factors = type_elements(&node->type) == 1 ? evaluate(evaluation, node->operands[0]) : NULL;
+    Extent product = {1};
+    for (int i = 0; factors && i < type_elements(&node->operands[0]->type); i++)
+        if (!extent_is_small(&factors[i]) || !multiply((Extent[]){product, factors[i]}, &product) ||
+            !extent_is_small(&product))
+            return NULL;
+    return factors ? arena_copy(evaluation->context, &product, sizeof product) : NULL;
+}
+
 static const Extent *evaluate_constant(Context *context, const Node *node) {
     const Tensor *value = evaluate_node(context, node);
     Extent *result = value ? NEW_ARRAY(context, Extent, type_elements(&node->type)) : NULL;
@@ -170,6 +181,7 @@ static const Extent *evaluate(Evaluation *evaluation, const Node *node) {
         Extent size = type_size(&type, (int)attribute_integer(node, "axis"));
         return arena_copy(evaluation->context, &size, sizeof size);
     }
+    if (node_calls(node, "prod")) return evaluate_product(evaluation, node);
     for (int i = 0; i < COUNT(elementwise); i++)
         if (strcmp(node->op->name, elementwise[i].name) == 0)
             return evaluate_elementwise(evaluation, node, elementwise[i].apply);

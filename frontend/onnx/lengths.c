@@ -50,13 +50,9 @@ static bool read_sizes(Importer *importer, const OnnxCall *call, int input, Size
 static Node *read_shape(Importer *importer, const OnnxCall *call) {
     const Node *x = call->inputs[0];
     int64_t rank = x->type.rank, start = onnx_integer(call, "start", 0), end = onnx_integer(call, "end", rank);
-    Node *parts[MAX_RANK];
-    int count = 0;
-    for (int64_t axis = clamp(start < 0 ? start + rank : start, 0, rank);
-         axis < minimum(end < 0 ? end + rank : end, rank); axis++)
-        parts[count++] =
-            import_reshape(importer, import_extent(importer, import_size_of(x, (int)axis)), 1, (int64_t[]){1});
-    return count ? import_concatenate(importer, parts, count, 0) : call->op->build(importer, call);
+    start = clamp(start < 0 ? start + rank : start, 0, rank);
+    end = minimum(end < 0 ? end + rank : end, rank);
+    return start < end ? import_sizes_of(importer, x, (int)start, (int)end) : call->op->build(importer, call);
 }
 
 static Node *read_reshape(Importer *importer, const OnnxCall *call) {
@@ -180,14 +176,4 @@ Node *onnx_build_with_lengths(Importer *importer, const OnnxCall *call) {
     if (meets_lengths && !is_indifferent(importer, call->op) && !meets_only_a_batch(importer, call))
         return refuse(importer, call, "of a tensor with");
     return call->op->build(importer, call);
-}
-
-Node *onnx_settle_symbols(Importer *importer, Node *node) {
-    const Extent *symbols = node && !node->from_constants ? node_symbols(importer->context, node) : NULL;
-    int64_t numbers[MOST_SYMBOLS];
-    for (int i = 0; symbols && i < type_elements(&node->type); i++) {
-        if (!extent_is_fixed(&symbols[i])) return node;
-        numbers[i] = symbols[i].constant;
-    }
-    return symbols ? import_constant(importer, tensor_of_integers(importer->context, node->type, numbers)) : node;
 }

@@ -11,7 +11,4 @@ Node *onnx_build_with_lengths(Importer *importer, const OnnxCall *call);
 /* What a window with a stride of 1 meets along a run-time length. The axis becomes two: the taps, then the windows. */
 Node *onnx_gather_taps(Importer *importer, Node *x, int axis, int64_t taps, int64_t dilation);
 
-/* A constant, if the node is arithmetic on shapes in which no length is left; else the node. */
-Node *onnx_settle_symbols(Importer *importer, Node *node);
-
 #endif

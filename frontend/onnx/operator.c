@@ -160,7 +160,7 @@ bool onnx_call_build(Importer *importer, const OnnxCall *call) {
     if (!narrow_doubles(importer, call)) return false;
     Dtype dtype = call->op->is_formula ? call->inputs[0]->type.dtype : DTYPE_NONE;
     if (!prepare_inputs(importer, call)) return false;
-    Node *first = importer->has_lengths ? onnx_settle_symbols(importer, onnx_build_with_lengths(importer, call))
+    Node *first = importer->has_lengths ? import_settle_symbols(importer, onnx_build_with_lengths(importer, call))
                                         : call->op->build(importer, call);
     if (!first) return false;
     call->outputs[0] = dtype ? import_cast(importer, first, dtype) : first;

@@ -126,7 +126,7 @@ Graph *read_onnx(Context *context, Bytes file, Bindings *bindings) {
     if (!model || !onnx_read_opset(context, model->opsets, model->n_opsets, &reader.opset)) return NULL;
     if (read_graph(&reader, model->graph, bindings) && confirm_batch(&reader, model->graph, bindings))
         return graph_finish(context, reader.importer.graph);
-    if (reader.importer.unsupported_count && strcmp(model->producer, "tf2onnx") == 0)
+    if (import_lacks(&reader.importer, "operator ") && strcmp(model->producer, "tf2onnx") == 0)
         diagnose_note(context, WHOLE_MODEL,
                       "tf2onnx, which wrote this file, leaves in it what it cannot translate; "
                       "try converting the model to TensorFlow Lite instead");

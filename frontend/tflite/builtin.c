@@ -2,6 +2,7 @@
 #include "frontend/tflite/builtin.h"
 
 #include "ir/lower.h"
+#include "ir/symbolic.h"
 #include "support/integer.h"
 
 #include <assert.h>
@@ -63,8 +64,9 @@ int tflite_length(const Operation *operation, int index) {
 const Tensor *tflite_known(Operation *operation, int index) {
     const Tensor *value = evaluate_node(operation->importer->context, operation->inputs[index]);
     if (!value)
-        import_error(operation->importer, "input %d of %s must be known at compile time, but it depends on data", index,
-                     operation->builtin->name);
+        import_error(operation->importer, "input %d of %s must be known at compile time, but it depends on %s", index,
+                     operation->builtin->name,
+                     tflite_varying_sizes(operation, index).items ? "a run-time length" : "data");
     return value;
 }
 
@@ -87,6 +89,13 @@ bool tflite_shape(Operation *operation, int index, Type *type) {
     const int64_t *extents = tflite_integers(operation, index, rank);
     if (extents) *type = type_make(operation->dtype, rank, extents);
     return extents;
+}
+
+Sizes tflite_varying_sizes(const Operation *operation, int index) {
+    const Node *node = tflite_optional(operation, index);
+    int count = tflite_length(operation, index);
+    bool may_be = operation->importer->has_lengths && node && !node->from_constants && count <= MAX_SOURCE_RANK;
+    return (Sizes){may_be ? node_symbols(operation->importer->context, node) : NULL, count};
 }
 
 bool tflite_axis(Operation *operation, int64_t value, int rank, int *axis) {

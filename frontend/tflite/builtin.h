@@ -2,7 +2,7 @@
 #ifndef AMPC_FRONTEND_TFLITE_BUILTIN_H
 #define AMPC_FRONTEND_TFLITE_BUILTIN_H
 
-#include "frontend/import.h"
+#include "frontend/import_lengths.h"
 #include "frontend/tflite/model.h"
 #include "support/name_table.h"
 
@@ -96,6 +96,9 @@ const Tensor *tflite_known(Operation *operation, int index);
 const int64_t *tflite_integers(Operation *operation, int index, int count);
 bool tflite_shape(Operation *operation, int index, Type *type);
 bool tflite_axis_input(Operation *operation, int index, int rank, int *axis);
+
+/* The elements of an input that is a shape with a run-time length in it. It has no items if it is anything else. */
+Sizes tflite_varying_sizes(const Operation *operation, int index);
 
 bool tflite_axis(Operation *operation, int64_t value, int rank, int *axis);
 bool tflite_has_rank(Operation *operation, const Node *x, int rank);

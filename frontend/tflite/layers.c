@@ -83,11 +83,23 @@ static Node *build_convolution(Operation *operation) {
     return tflite_add_bias(operation->importer, y, tflite_optional(operation, 2));
 }
 
+/* Its batch is the input's, whatever it says, and so may be a run-time length. */
+static const int64_t *read_result_shape(Operation *operation, int rank) {
+    Sizes sizes = tflite_varying_sizes(operation, 0);
+    int64_t *shape = NEW_ARRAY(operation->importer->context, int64_t, rank);
+    bool is_fixed = sizes.items && sizes.count == rank;
+    for (int i = 1; is_fixed && i < rank; i++) {
+        is_fixed = extent_is_fixed(&sizes.items[i]);
+        shape[i] = clamp(sizes.items[i].constant, -INT32_MAX, INT32_MAX);
+    }
+    return is_fixed ? shape : tflite_integers(operation, 0, rank);
+}
+
 /* The first input is the result's shape; the trailing sides are cut or lengthened to meet it. */
 static Node *build_transposed_convolution(Operation *operation) {
     const Filter *filter = &filters[operation->builtin->variant];
     Node *weight = operation->inputs[1], *x = operation->inputs[2];
-    const int64_t *shape = tflite_integers(operation, 0, filter->rank);
+    const int64_t *shape = read_result_shape(operation, filter->rank);
     if (!shape || !tflite_has_rank(operation, x, filter->rank) || !tflite_has_rank(operation, weight, filter->rank))
         return NULL;
     Type result = type_make(x->type.dtype, filter->rank, shape);

@@ -49,6 +49,7 @@ static bool write_results(const Operation *operation, const ModelOperator *op) {
             return import_error(operation->importer, "%s gives %s, but the model declares %s", op->name,
                                 dtypes[node->type.dtype].name, dtypes[declared].name);
         if (node && !(node = tflite_quantize(operation, op->outputs.items[i], node))) return false;
+        if (operation->importer->has_lengths) node = import_settle_symbols(operation->importer, node);
         write_tensor(op->outputs.items[i], node);
     }
     for (int i = 0; i < op->inputs.count; i++) {

@@ -8,6 +8,9 @@
 static Node *build_shape(Operation *operation) {
     const Type *type = &operation->inputs[0]->type;
     if (type->rank == 0) return tflite_empty(operation);
+    if (operation->inputs[0]->extents)
+        return import_cast(operation->importer,
+                           import_sizes_of(operation->importer, operation->inputs[0], 0, type->rank), operation->dtype);
     return tflite_vector(operation->importer, operation->dtype, type->shape, type->rank);
 }
 
@@ -35,6 +38,8 @@ static Node *build_broadcast(Operation *operation) {
     Node *x = tflite_optional(operation, place);
     Type result;
     if (!x) return import_error(operation->importer, "%s has no value to repeat", operation->builtin->name);
+    Sizes sizes = tflite_varying_sizes(operation, 1 - place);
+    if (sizes.items) return import_expand(operation->importer, operation->builtin->name, x, sizes);
     if (!tflite_shape(operation, 1 - place, &result)) return NULL;
     return import_broadcast(operation->importer, x, result.rank, result.shape);
 }
@@ -55,7 +60,15 @@ static Node *range_of_floats(Operation *operation, float start, float limit, flo
     return import_constant(operation->importer, tensor_wrap(context, type_make(DTYPE_FLOAT32, 1, &count), values));
 }
 
+static bool is_known_as(const Operation *operation, int index, double number) {
+    const Tensor *known = operation->inputs[index]->constant;
+    return known && tensor_real(known, 0) == number;
+}
+
 static Node *build_range(Operation *operation) {
+    Sizes limit = tflite_varying_sizes(operation, 1);
+    if (limit.items && is_known_as(operation, 0, 0) && is_known_as(operation, 2, 1))
+        return import_count_from(operation->importer, (Extent){0}, *limit.items, operation->dtype);
     double values[3];
     for (int i = 0; i < 3; i++) {
         const Tensor *known = tflite_known(operation, i);
@@ -72,6 +85,8 @@ static Node *build_range(Operation *operation) {
 /* Old files have the shape as an option, where [0] is a scalar's. */
 static Node *build_reshape(Operation *operation) {
     const Node *shape = tflite_optional(operation, 1);
+    Sizes sizes = tflite_varying_sizes(operation, 1);
+    if (sizes.items) return import_reshape_to(operation->importer, "RESHAPE", operation->inputs[0], sizes, false);
     Type result = {0};
     if (shape && shape->type.rank == 1) {
         if (!tflite_shape(operation, 1, &result)) return NULL;

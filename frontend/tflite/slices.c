@@ -15,7 +15,8 @@ static bool is_joined_on(const Node *x, int axis) {
  * loops, which store each turn's result by cutting their list of results apart and joining it again. Imported
  * literally, every turn would copy the whole list. */
 static Node *cut(Importer *importer, Node *x, int axis, int64_t start, int64_t count) {
-    if (!is_joined_on(x, axis) || count == x->type.shape[axis]) return import_slice(importer, x, axis, start, count, 1);
+    if (!is_joined_on(x, axis) || count == x->type.shape[axis] || import_axis_varies(x, axis))
+        return import_slice(importer, x, axis, start, count, 1);
     Node **kept = NULL;
     int kept_count = 0;
     for (int i = 0; i < x->operand_count; start -= x->operands[i++]->type.shape[axis]) {
@@ -146,8 +147,34 @@ static int64_t place_bound(int64_t bound, int64_t extent, int64_t step) {
     return clamp(bound < 0 ? bound + extent : bound, -(step < 0), extent - (step < 0));
 }
 
+/* One end of an entry's range. False if it comes from data. */
+static bool read_position(Operation *operation, int input, int entry, int64_t listed, Extent *position) {
+    Sizes sizes = tflite_varying_sizes(operation, input);
+    *position = sizes.items && entry < sizes.count ? sizes.items[entry] : (Extent){listed};
+    return (sizes.items && entry < sizes.count) || listed != FROM_DATA;
+}
+
+/* Whether the entry is a range or an index that meets a run-time length. It then lies from `start` to `end`. */
+static bool meets_lengths(Operation *operation, const Node *x, int axis, int entry, const int64_t *const lists[3],
+                          Extent *start, Extent *end) {
+    *start = (Extent){0};
+    *end = import_size_of(x, axis);
+    if (!operation->importer->has_lengths || lists[2][entry] != 1 || tflite_flag(operation, "offset")) return false;
+    if (!mask_has(operation, "begin_mask", entry) && !read_position(operation, 1, entry, lists[0][entry], start))
+        return false;
+    if (mask_has(operation, "shrink_axis_mask", entry)) {
+        if (!extent_equal(start, &(Extent){-1})) *end = extent_sum(*start, (Extent){1}, 1);
+    } else if (!mask_has(operation, "end_mask", entry) && !read_position(operation, 2, entry, lists[1][entry], end)) {
+        return false;
+    }
+    return import_axis_varies(x, axis) || !extent_is_fixed(start) || !extent_is_fixed(end);
+}
+
 /* Applies one entry of a STRIDED_SLICE to an axis, which stays even if the entry shrinks it. */
 static Node *slice_by_entry(Operation *operation, Node *x, int axis, int entry, const int64_t *const lists[3]) {
+    Extent from, to;
+    if (meets_lengths(operation, x, axis, entry, lists, &from, &to))
+        return import_slice_between(operation->importer, "STRIDED_SLICE", x, axis, from, to);
     int64_t extent = x->type.shape[axis], step = lists[2][entry];
     bool is_index = mask_has(operation, "shrink_axis_mask", entry),
          has_begin = !mask_has(operation, "begin_mask", entry);

@@ -152,7 +152,7 @@ class OperatorTest(OnnxCase):
                  node("Mul", "h,e")]
         contents = model(nodes, {"x": [2]}, {"half": floats(0.5), "root": floats(0.5**0.5)})
         self.assert_close(self.evaluate(contents, {"x": floats([-1, 2])})["y"], [-0.15865525, 1.9544997])
-        other = ModelProto.FromString(model([node("Erfc", "x")], {"x": [2]}))
+        other = ModelProto.FromString(model([node("Erfc", "x", "e"), node("RFFT", "e")], {"x": [2]}))
         other.producer_name = "tf2onnx"
         self.refuse(other.SerializeToString(), "Erfc outside a GELU", "to TensorFlow Lite instead")
 

@@ -97,6 +97,39 @@ class BuiltinTest(TfliteCase):
         graph.operator("REAL", [cube], [graph.tensor(X, "real")])
         self.refuse(model, "a complex output", "complex64 tensors, in 'negated'", "REAL of other types")
 
+    def test_shapes_and_slices_follow_a_run_time_length_and_not_its_bound(self):
+        model, x, table = Model(), MATRIX, cases.normal(8, 4)
+        graph, wanted = model.main, {}
+        given = graph.input(x, "x", signature=[-1, 4])
+
+        def call(builtin, inputs, want, **options):
+            name = f"{builtin} {len(wanted)}"
+            wanted[name] = want
+            graph.outputs.append(graph.operator(builtin, inputs, [graph.tensor(want, name)], **options))
+            return graph.outputs[-1]
+
+        def cut(source, begin, end, want, **masks):
+            return call("STRIDED_SLICE", [source, integers([begin]), end, integers([1])], want, **masks)
+
+        shape = call("SHAPE", [given], integers(x.shape), out_type=2)
+        rows, none = cut(shape, 0, integers([1]), integers([len(x)])), integers([0])
+        size = call("REDUCE_PROD", [shape, none], integers([x.size]), keep_dims=1)
+        call("RESHAPE", [given, size], x.ravel())
+        call("FILL", [shape, floats(2)], 0 * x + 2)
+        count = call("RESHAPE", [rows, integers([])], integers(len(x)))
+        call("RANGE", [integers(0), count, integers(1)], integers(range(len(x))))
+        cut(table, 0, rows, table[: len(x)])
+        cut(given, -1, none, x[-1], shrink_axis_mask=1)
+        joined = call("CONCATENATION", [given, table], np.concatenate([x, table]))
+        cut(joined, 0, integers([8]), np.concatenate([x, table])[:8])
+        flags = "--shape=x=t,4", "--bound=t=8"
+        outputs = self.evaluate(model, {"x": x}, *flags)
+        for name, want in wanted.items():
+            with self.subTest(name):
+                self.assert_close(outputs[name], want)
+        call("SLICE", [joined, integers([8, 0]), integers([1, 4])], table[:1])
+        self.refuse(model, "a run-time length cannot pass", flags=flags)
+
     def test_each_builtin_of_the_manual_has_a_case(self):
         """A unit test holds the manual's list equal to the table."""
         manual = (ROOT / "docs/importing.md").read_text(encoding="utf-8")
