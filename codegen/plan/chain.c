@@ -105,7 +105,8 @@ static int64_t first_pending(const Walk *walk, int place, const BufferUse *use) 
 /* Moves the window so that it reaches `end`. */
 static void make_room(Walk *walk, const BufferUse *use, Lines *lines, int64_t end) {
     int64_t start = INT64_MAX;
-    for (int place = 0; place < chain_length(walk); place++) start = minimum(start, first_pending(walk, place, use));
+    for (int user = use->first_kernel; user <= use->last_kernel; user++)
+        start = minimum(start, first_pending(walk, user - walk->chain.first, use));
     start -= start % GRAIN;
     end = maximum(lines->end, round_up(end, GRAIN));
     if (end > lines->end) walk->slid_bytes += maximum(lines->end - start, 0) * dtypes[use->buffer->dtype].bytes;
