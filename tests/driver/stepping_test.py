@@ -239,7 +239,8 @@ class SteppingTest(RigTest):
             self.ampc(*model, *(flag.format(least) for flag in flags))
 
     def test_a_missed_budget_counts_the_state_apart(self):
-        model = self.write("sum.ir", 'def @main(%x: Tensor[(64), float32], %old: Tensor[(64), float32]) { (%old, %old + %x) }')
+        row = "Tensor[(64), float32]"
+        model = self.write("sum.ir", f"def @main(%x: {row}, %old: {row}) {{ (%old, %old + %x) }}")
         words = [model, "--state=output1=old", "--precision=fp32", "--max-ram=100", "-o", "net.o"]
         self.assert_refused(words, "256 of state, ", " 512 of inputs and outputs")
 
