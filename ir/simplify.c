@@ -1,5 +1,6 @@
-/* simplify.c - merge a pad into the convolution that reads it. A convolution's own padding costs nothing, whereas a
- * separate pad copies the whole tensor. Its value must be zero or an integer, as a quantized tensor's zero point is. */
+/* simplify.c - merge an operator that would copy a whole tensor into the one that reads it.
+ * A pad goes into a convolution, whose own padding costs nothing. Its value must be zero or an integer, as a quantized
+ * tensor's zero point is. A repeat goes into another repeat. */
 #include "ir/simplify.h"
 
 #include <string.h>
@@ -91,12 +92,19 @@ static Node *absorb_pad(Context *context, Graph *graph, const Node *convolution,
     return joined;
 }
 
+/* An image is enlarged by one repeat for each axis. The lowering goes by the types alone, so the last can do it all. */
+static Node *absorb_repeat(Context *context, Graph *graph, const Node *repeat, Node *const *copies) {
+    const Node *earlier = copies[repeat->operands[0]->index];
+    return node_calls(earlier, "repeat") ? graph_copy_node(context, graph, repeat, earlier->operands) : NULL;
+}
+
 const Graph *simplify_graph(Context *context, const Graph *graph, bool is_reproducible) {
     Graph *simplified = NEW(context, Graph);
     Node **copies = NEW_ARRAY(context, Node *, graph->node_count);
     for (int i = 0; i < graph->node_count; i++) {
         const Node *node = graph->nodes[i];
         if (is_plain_convolution(node)) copies[i] = absorb_pad(context, simplified, node, copies);
+        if (node_calls(node, "repeat")) copies[i] = absorb_repeat(context, simplified, node, copies);
         if (!copies[i]) copies[i] = read_cache_in_place(context, simplified, node, copies, is_reproducible);
         if (!copies[i]) copies[i] = graph_copy_mapped(context, simplified, node, copies);
     }
