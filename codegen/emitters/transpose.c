@@ -8,6 +8,7 @@ typedef struct {
     const Frame *frame;
     const MapSchedule *schedule;
     int64_t across, along; /* how many positions of each axis this tile has */
+    Value share;           /* of the second axis, that the unit has */
 } Patch;
 
 /* A mere copy moves the bits of 16-bit floats as they are, and so need not round them again. */
@@ -51,37 +52,50 @@ static void emit_patch(const Patch *patch, Cursor cursor) {
     }
 }
 
-static void emit_axis(Patch patch, Cursor cursor, int axis);
+static void emit_strips(Patch patch, Cursor cursor, int axis, Value begin, Value end);
 
 /* Goes on with so many positions of the axis. */
-static void enter_strip(Patch patch, Cursor cursor, int axis, Value first, int64_t count) {
-    if (axis == patch.schedule->across) patch.across = count;
-    if (axis == patch.schedule->along) patch.along = count;
-    emit_axis(patch, cursor_move(cursor, axis, first), axis + 1);
-}
-
-static void emit_axis(Patch patch, Cursor cursor, int axis) {
+static void enter_strip(Patch patch, Cursor cursor, int axis, Value strip, int64_t count) {
     Emitter *emitter = patch.frame->emitter;
     const Type *space = &patch.frame->kernel->result.space;
-    if (axis == space->rank) {
+    if (axis == patch.schedule->across) patch.across = count;
+    if (axis == patch.schedule->along) patch.along = count;
+    int64_t size = map_strip(emitter->target, patch.schedule, axis);
+    cursor = cursor_move(cursor, axis, v_index_affine(emitter, strip, size, 0));
+    if (++axis == space->rank) {
         emit_patch(&patch, cursor);
         return;
     }
-    EMIT_STRIPS (emitter, strip, space->shape[axis], map_strip(emitter->target, patch.schedule, axis))
-        enter_strip(patch, cursor, axis, strip.index, strip.count);
+    Value begin = v_index(emitter, 0);
+    Value end = v_index(emitter, divide_up(space->shape[axis], map_strip(emitter->target, patch.schedule, axis)));
+    int64_t shares = patch.frame->schedule->slab_units;
+    if (axis == 1 && shares > 1) {
+        begin = share_start(emitter, patch.share, end, shares);
+        end = share_start(emitter, v_index_affine(emitter, patch.share, 1, 1), end, shares);
+    }
+    emit_strips(patch, cursor, axis, begin, end);
 }
 
-/* A unit is one strip of the first axis. */
+/* Only the last strip of an axis can be short. */
+static void emit_strips(Patch patch, Cursor cursor, int axis, Value begin, Value end) {
+    Emitter *emitter = patch.frame->emitter;
+    int64_t extent = patch.frame->kernel->result.space.shape[axis];
+    int64_t size = map_strip(emitter->target, patch.schedule, axis);
+    Value whole = v_index(emitter, extent / size), stop = v_index_minimum(emitter, end, whole);
+    if (extent >= size)
+        EMIT_RANGE (emitter, strip, begin, stop, 1) enter_strip(patch, cursor, axis, strip.index, size);
+    if (extent % size == 0) return;
+    EMIT_IF (emitter, last, v_index_less(emitter, whole, end)) enter_strip(patch, cursor, axis, whole, extent % size);
+}
+
+/* A unit is one strip of the first axis, with one of `slab_units` equal shares of the second. */
 void emit_transpose(const Frame *frame) {
     Emitter *emitter = frame->emitter;
-    Patch patch = {frame, &frame->schedule->map};
-    Cursor cursor = cursor_start(frame, &frame->kernel->result);
-    int64_t extent = frame->kernel->result.space.shape[0], strip = frame->schedule->slab_rows;
-    Value whole = v_index(emitter, extent / strip), end = v_index_minimum(emitter, frame->end, whole);
-    if (extent >= strip)
-        EMIT_RANGE (emitter, unit, frame->begin, end, 1)
-            enter_strip(patch, cursor, 0, v_index_affine(emitter, unit.index, strip, 0), strip);
-    if (extent % strip == 0) return;
-    EMIT_IF (emitter, last, v_index_less(emitter, whole, frame->end))
-        enter_strip(patch, cursor, 0, v_index(emitter, extent - extent % strip), extent % strip);
+    int64_t shares = frame->schedule->slab_units;
+    EMIT_RANGE (emitter, unit, frame->begin, frame->end, 1) {
+        Patch patch = {frame, &frame->schedule->map, .share = v_index_remainder(emitter, unit.index, shares)};
+        Value strip = v_index_divide(emitter, unit.index, shares);
+        Cursor cursor = cursor_start(frame, &frame->kernel->result);
+        emit_strips(patch, cursor, 0, strip, v_index_affine(emitter, strip, 1, 1));
+    }
 }

@@ -15,13 +15,21 @@ static int axis_with_stride(const Type *space, const Access *access, int64_t str
     return axis;
 }
 
+/* Whether the term is the same at all the points that one vector is loaded from. */
+static bool is_uniform(const Term *term, const MapSchedule *map) {
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        if (term->operands[i] && !is_uniform(term->operands[i], map)) return false;
+    return !term->access.strides[map->along] && (map->word == 1 || !term->access.strides[map->word_axis]);
+}
+
 /* Whether every load takes a vector along the schedule's axis from adjacent elements, or from one. */
 static bool loads_along(const Expression *expression, const MapSchedule *map) {
     bool moves = false;
     for (const Term *term = expression->terms; term < expression_root(expression); term++) {
         int64_t stride = term->access.strides[map->word > 1 ? map->word_axis : map->along];
         if (stride < 0 || stride > 1 || term->access.strides[map->along] != stride * map->word) return false;
-        if (term->kind == TERM_STORE || (term->kind == TERM_LOAD && !term_is_plain_load(term))) return false;
+        const Term *index = term->kind == TERM_LOAD ? term->operands[INDEX_OPERAND] : NULL;
+        if (term->kind == TERM_STORE || (index && !is_uniform(index, map))) return false;
         moves |= stride && term->kind == TERM_LOAD;
     }
     return moves;
@@ -52,7 +60,7 @@ bool tile_transpose(const Conditions *conditions, const Kernel *kernel, Schedule
     if (!target->level2_bytes || target->lanes == 1 || target->lanes > MAX_TILE_VECTORS || conditions->block_rows ||
         conditions->is_cut_finely)
         return false;
-    enum { MOST_TERMS = 12 };
+    enum { MOST_TERMS = 12, FEW_STRIPS = 4 };
     if (expression->space.extents || expression->count > MOST_TERMS || store->operands[INDEX_OPERAND] ||
         store->dtype == DTYPE_BOOL)
         return false;
@@ -62,8 +70,9 @@ bool tile_transpose(const Conditions *conditions, const Kernel *kernel, Schedule
         if (map.word >= target->lanes || !is_power_of_two(map.word) || !choose_patch(target, expression, &map))
             return false;
     }
-    int64_t strip = map_strip(target, &map, 0);
-    *schedule = (Schedule){METHOD_MAP, .units = divide_up(expression->space.shape[0], strip), .slab_units = 1,
-                           .slab_rows = strip, .map = map};
+    int64_t strip = map_strip(target, &map, 0), strips = divide_up(expression->space.shape[0], strip);
+    /* The first axis may be a few channels, which would leave threads idle. They then share out the second. */
+    int64_t shares = strips < FEW_STRIPS * conditions->workers ? conditions->workers : 1;
+    *schedule = (Schedule){METHOD_MAP, .units = strips * shares, .slab_units = shares, .slab_rows = strip, .map = map};
     return true;
 }
