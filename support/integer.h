@@ -2,6 +2,7 @@
 #ifndef AMPC_SUPPORT_INTEGER_H
 #define AMPC_SUPPORT_INTEGER_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 static inline int64_t minimum(int64_t a, int64_t b) {
@@ -26,6 +27,10 @@ static inline int64_t divide_up(int64_t a, int64_t b) {
 
 static inline int64_t round_up(int64_t value, int64_t multiple) {
     return divide_up(value, multiple) * multiple;
+}
+
+static inline bool is_power_of_two(int64_t count) {
+    return (count & (count - 1)) == 0;
 }
 
 /* The largest that is at most `limit`, or 1. It takes time in proportion to the limit. */

@@ -3,6 +3,7 @@
 
 #include "codegen/emit/arithmetic.h"
 #include "codegen/emit/convert.h"
+#include "support/integer.h"
 
 static Value load(Emitter *emitter, LLVMTypeRef type, Value pointer, int alignment) {
     Value value = LLVMBuildLoad2(emitter->builder, type, pointer, "");
@@ -17,8 +18,7 @@ static void store(Emitter *emitter, Value value, Value pointer, int alignment) {
 /* Whether a partly used vector is best moved by one masked instruction. Without a mask, LLVM moves it in pieces whose
  * lengths are powers of two, which is fine if that is a single piece. */
 static bool wants_mask(const Emitter *emitter, Dtype dtype, Lanes lanes) {
-    bool one_piece = (lanes.used & (lanes.used - 1)) == 0;
-    return emitter->target->masks_memory && !one_piece && dtypes[dtype].bytes <= 4;
+    return emitter->target->masks_memory && !is_power_of_two(lanes.used) && dtypes[dtype].bytes <= 4;
 }
 
 static Value used_lanes(Emitter *emitter, Lanes lanes) {
@@ -65,46 +65,113 @@ static Value load_repeated(Emitter *emitter, Value pointer, Dtype dtype, int wid
     return from_stored(emitter, dtype, v_splat(emitter, stored, width));
 }
 
-/* The last piece overlaps the one before, so as to end with the last lane. */
-static Value load_by_shuffles(Emitter *emitter, Value pointer, Dtype dtype, int stride, int width) {
-    int *lanes = NEW_ARRAY(emitter->context, int, width);
-    Value stored = load_adjacent(emitter, pointer, dtype, (Lanes){width, width});
-    for (int piece = 1; piece < stride; piece++) {
-        int first = piece * width - (piece == stride - 1 ? stride - 1 : 0);
-        for (int i = 0; i < width; i++) {
-            int element = i * stride, earlier = piece == 1 && element < width ? element : i;
-            lanes[i] = element >= first && element < first + width ? width + element - first : earlier;
+int64_t lane_offset(Runs runs, int lane) {
+    return lane / runs.length * runs.apart + lane % runs.length * runs.stride;
+}
+
+/* The least offset of a lane in use that is `from` or more, and the greatest that is below `limit`. */
+static int64_t least_offset(Runs runs, Lanes lanes, int64_t from) {
+    int64_t least = INT64_MAX;
+    for (int lane = 0; lane < lanes.used; lane++)
+        if (lane_offset(runs, lane) >= from) least = minimum(least, lane_offset(runs, lane));
+    return least;
+}
+
+static int64_t greatest_offset(Runs runs, Lanes lanes, int64_t limit) {
+    int64_t greatest = INT64_MIN;
+    for (int lane = 0; lane < lanes.used; lane++)
+        if (lane_offset(runs, lane) < limit) greatest = maximum(greatest, lane_offset(runs, lane));
+    return greatest;
+}
+
+static int power_of_two_from(int64_t count) {
+    int power = 1;
+    while (power < count) power *= 2;
+    return power;
+}
+
+/* Loads the fewest pieces of adjacent elements that hold all the lanes, and picks those out. A piece is filled up to a
+ * power of two, which needs no mask, where that takes it no further than the lanes reach. */
+static Value load_by_shuffles(Emitter *emitter, Value pointer, Dtype dtype, Runs runs, Lanes lanes) {
+    int64_t begin = least_offset(runs, lanes, INT64_MIN), end = greatest_offset(runs, lanes, INT64_MAX) + 1;
+    int *places = NEW_ARRAY(emitter->context, int, lanes.width);
+    Value picked = LLVMConstNull(stored_type(emitter, dtype, lanes.width));
+    for (int64_t first = begin; first < end; first = least_offset(runs, lanes, first + lanes.width)) {
+        int64_t last = greatest_offset(runs, lanes, first + lanes.width);
+        int count = (int)minimum(power_of_two_from(last + 1 - first), end - begin);
+        int64_t start = minimum(first, end - count);
+        Value piece =
+            load_adjacent(emitter, v_offset(emitter, pointer, dtype, start), dtype, (Lanes){lanes.width, count});
+        for (int lane = 0; lane < lanes.width; lane++) {
+            int64_t offset = lane_offset(runs, lane % lanes.used);
+            places[lane] = offset >= first && offset <= last ? lanes.width + (int)(offset - start) : lane;
         }
-        Value next = load_adjacent(emitter, v_offset(emitter, pointer, dtype, first), dtype, (Lanes){width, width});
-        stored = shuffle(emitter, stored, next, lanes, width);
+        picked = shuffle(emitter, picked, piece, places, lanes.width);
     }
-    return stored;
+    return picked;
 }
 
 Value v_load(Emitter *emitter, Value pointer, Dtype dtype, int64_t stride, Lanes lanes) {
     if (stride == 0) return load_repeated(emitter, pointer, dtype, lanes.width);
     if (stride == 1) return from_stored(emitter, dtype, load_adjacent(emitter, pointer, dtype, lanes));
     if (emitter->target->level2_bytes && lanes.used == lanes.width && loads_by_shuffles(stride, lanes.width))
-        return from_stored(emitter, dtype, load_by_shuffles(emitter, pointer, dtype, (int)stride, lanes.width));
+        return from_stored(emitter, dtype,
+                           load_by_shuffles(emitter, pointer, dtype, (Runs){stride, lanes.used}, lanes));
     Value stored = LLVMConstNull(stored_type(emitter, dtype, lanes.width));
     for (int i = 0; i < lanes.used; i++)
         stored = v_with_lane(emitter, stored, i, load_element(emitter, pointer, dtype, i * stride));
     return from_stored(emitter, dtype, stored);
 }
 
+static void store_adjacent(Emitter *emitter, Value pointer, Dtype dtype, Lanes lanes, Value stored) {
+    if (wants_mask(emitter, dtype, lanes))
+        move_masked(emitter, true, stored, pointer, dtype, lanes);
+    else
+        store(emitter, lanes.used == lanes.width ? stored : take_lanes(emitter, stored, 0, 1, lanes.used), pointer,
+              dtypes[dtype].bytes);
+}
+
 void v_store(Emitter *emitter, Value pointer, Dtype dtype, int64_t stride, Lanes lanes, Value value) {
     Value stored = to_stored(emitter, dtype, value);
-    int bytes = dtypes[dtype].bytes;
-    if (stride != 1) {
-        for (int i = 0; i < lanes.used; i++) {
-            Value element = v_lane(emitter, stored, i);
-            store(emitter, element, v_offset(emitter, pointer, dtype, i * stride), bytes);
-        }
-    } else if (wants_mask(emitter, dtype, lanes)) {
-        move_masked(emitter, true, stored, pointer, dtype, lanes);
-    } else {
-        store(emitter, lanes.used == lanes.width ? stored : take_lanes(emitter, stored, 0, 1, lanes.used), pointer,
-              bytes);
+    if (stride == 1) store_adjacent(emitter, pointer, dtype, lanes, stored);
+    for (int i = 0; stride != 1 && i < lanes.used; i++) {
+        Value element = v_lane(emitter, stored, i);
+        store(emitter, element, v_offset(emitter, pointer, dtype, i * stride), dtypes[dtype].bytes);
+    }
+}
+
+static bool is_one_run(Runs runs, Lanes lanes) {
+    return lanes.used <= runs.length || runs.apart == runs.length * runs.stride;
+}
+
+Value v_load_runs(Emitter *emitter, Value pointer, Dtype dtype, Runs runs, Lanes lanes) {
+    if (runs.length == 1) return v_load(emitter, pointer, dtype, runs.apart, lanes);
+    if (is_one_run(runs, lanes)) return v_load(emitter, pointer, dtype, runs.stride, lanes);
+    return from_stored(emitter, dtype, load_by_shuffles(emitter, pointer, dtype, runs, lanes));
+}
+
+/* The lane in use that lies at an offset, or -1. */
+static int lane_at(Runs runs, Lanes lanes, int64_t offset) {
+    int lane = lanes.used - 1;
+    while (lane >= 0 && lane_offset(runs, lane) != offset) lane--;
+    return lane;
+}
+
+/* Lanes that are neighbours in memory are stored together, whether they are of one run or of several. */
+void v_store_runs(Emitter *emitter, Value pointer, Dtype dtype, Runs runs, Lanes lanes, Value value) {
+    if (is_one_run(runs, lanes)) {
+        v_store(emitter, pointer, dtype, runs.stride, lanes, value);
+        return;
+    }
+    Value stored = to_stored(emitter, dtype, value);
+    for (int lane = 0; lane < lanes.used; lane++) {
+        int64_t first = lane_offset(runs, lane);
+        if (lane_at(runs, lanes, first - 1) >= 0) continue;
+        int *places = NEW_ARRAY(emitter->context, int, lanes.width), count = 0;
+        for (; lane_at(runs, lanes, first + count) >= 0; count++) places[count] = lane_at(runs, lanes, first + count);
+        Lanes piece = {(int)maximum(power_of_two_from(count), 2), count};
+        Value gathered = shuffle(emitter, stored, stored, places, piece.width);
+        store_adjacent(emitter, v_offset(emitter, pointer, dtype, first), dtype, piece, gathered);
     }
 }
 

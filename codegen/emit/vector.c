@@ -43,10 +43,14 @@ Value v_zip(Emitter *emitter, Value a, Value b, int word, bool upper) {
     return shuffle(emitter, a, b, lanes, width);
 }
 
-Value v_iota(Emitter *emitter, Value first, int64_t stride, int width) {
+Value v_iota_runs(Emitter *emitter, Value first, Runs runs, int width) {
     Value start = resize(emitter, first, 32), offsets = LLVMConstNull(register_type(emitter, DTYPE_INT32, width));
-    for (int i = 0; i < width; i++) offsets = v_with_lane(emitter, offsets, i, pattern(start, i * stride));
+    for (int i = 0; i < width; i++) offsets = v_with_lane(emitter, offsets, i, pattern(start, lane_offset(runs, i)));
     return add(emitter, v_splat(emitter, start, width), offsets);
+}
+
+Value v_iota(Emitter *emitter, Value first, int64_t stride, int width) {
+    return v_iota_runs(emitter, first, (Runs){stride, width}, width);
 }
 
 /* The minimum or maximum of floats, which is NaN if either of them is. The select below picks `x` whenever the

@@ -109,6 +109,13 @@ typedef struct {
     int width, used;
 } Lanes;
 
+/* Lanes that lie in runs of `length`. Within a run they are `stride` elements apart, and the runs' starts `apart`. */
+typedef struct {
+    int64_t stride, length, apart;
+} Runs;
+
+int64_t lane_offset(Runs runs, int lane); /* in elements from the first */
+
 Value v_constant(Emitter *emitter, Dtype dtype, Scalar value, int width);
 Value v_int32(Emitter *emitter, int64_t value); /* a scalar constant */
 Value v_splat(Emitter *emitter, Value scalar, int width);
@@ -118,11 +125,16 @@ Value v_shuffle(Emitter *emitter, Value a, Value b, const int *lanes, int width)
 /* Takes words of so many lanes from a and b by turns, out of the lower or the upper half of each. */
 Value v_zip(Emitter *emitter, Value a, Value b, int word, bool upper);
 Value v_iota(Emitter *emitter, Value first, int64_t stride, int width); /* int32, from an index */
+Value v_iota_runs(Emitter *emitter, Value first, Runs runs, int width);
 
 /* Lane i lies `stride` * i elements past the pointer, which has only its element's alignment. Unused lanes read as
  * anything but poison. Under --reproducible a stored NaN is always the same NaN. */
 Value v_load(Emitter *emitter, Value pointer, Dtype dtype, int64_t stride, Lanes lanes);
 void v_store(Emitter *emitter, Value pointer, Dtype dtype, int64_t stride, Lanes lanes, Value value);
+
+/* The same for lanes that lie in several runs. A load may also read what lies between those. */
+Value v_load_runs(Emitter *emitter, Value pointer, Dtype dtype, Runs runs, Lanes lanes);
+void v_store_runs(Emitter *emitter, Value pointer, Dtype dtype, Runs runs, Lanes lanes, Value value);
 
 /* Tells LLVM that what v_load gave comes from memory that never changes, so that the load can leave a loop. */
 Value v_unchanging(Emitter *emitter, Value loaded);

@@ -58,6 +58,14 @@ static int number_of(const Evaluation *evaluation, const Term *term) {
     return (int)(term - evaluation->cursor.expression->terms);
 }
 
+/* Where the lanes of a load, a store or a position lie. */
+static Runs runs_of(const Evaluation *evaluation, const Term *term) {
+    Wrap wrap = evaluation->cursor.wrap;
+    const int64_t *strides = term->access.strides;
+    return (Runs){strides[evaluation->axis], wrap.run ? wrap.run : evaluation->lanes.width,
+                  wrap.run ? strides[wrap.axis] : 0};
+}
+
 static Evaluation evaluation_start(Cursor cursor, int axis, Lanes lanes, const Value *sums) {
     const Expression *expression = cursor.expression;
     Context *context = cursor.emitter->context;
@@ -69,7 +77,7 @@ static Evaluation evaluation_start(Cursor cursor, int axis, Lanes lanes, const V
                              NEW_ARRAY(context, bool, expression->count)};
     for (int i = 0; lanes.width > 1 && i < expression->count; i++) {
         const Term *term = &expression->terms[i];
-        evaluation.varies[i] = term->kind == TERM_SUM || term->access.strides[axis];
+        evaluation.varies[i] = term->kind == TERM_SUM || term->access.strides[axis] || runs_of(&evaluation, term).apart;
         for (int j = 0; j < MAX_OPERANDS; j++)
             if (term->operands[j]) evaluation.varies[i] |= evaluation.varies[number_of(&evaluation, term->operands[j])];
     }
@@ -102,9 +110,9 @@ static Value load(const Evaluation *evaluation, const Term *term, Lanes lanes) {
     Emitter *emitter = evaluation->cursor.emitter;
     const Term *index = term->operands[INDEX_OPERAND];
     Dtype dtype = term->access.buffer->dtype;
-    int64_t stride = term->access.strides[evaluation->axis];
+    Runs runs = runs_of(evaluation, term);
     if (!index || !evaluation->varies[number_of(evaluation, index)]) {
-        Value loaded = v_load(emitter, place_of(evaluation, term), dtype, stride, lanes);
+        Value loaded = v_load_runs(emitter, place_of(evaluation, term), dtype, runs, lanes);
         /* An integer tile leaves room for its bias and its scale to stay in registers. A float one has none to spare.
          */
         bool may_stay = term->access.buffer->kind == BUFFER_WEIGHTS && !dtypes[dtype].is_float;
@@ -113,7 +121,8 @@ static Value load(const Evaluation *evaluation, const Term *term, Lanes lanes) {
     Value indices = evaluate(evaluation, index), gathered = v_constant(emitter, term->dtype, (Scalar){0}, lanes.width);
     for (int lane = 0; lane < lanes.used; lane++) {
         Value place = indexed_place(evaluation, term, v_lane(emitter, indices, lane));
-        Value element = v_load(emitter, v_offset(emitter, place, dtype, lane * stride), dtype, 1, (Lanes){1, 1});
+        Value element =
+            v_load(emitter, v_offset(emitter, place, dtype, lane_offset(runs, lane)), dtype, 1, (Lanes){1, 1});
         gathered = v_with_lane(emitter, gathered, lane, element);
     }
     return gathered;
@@ -160,7 +169,7 @@ static Value emit_term(const Evaluation *evaluation, const Term *term) {
     switch (term->kind) {
     case TERM_NUMBER: return v_constant(emitter, term->dtype, term->number, 1);
     case TERM_IOTA:
-        return v_iota(emitter, evaluation->cursor.places[number], term->access.strides[evaluation->axis], lanes.width);
+        return v_iota_runs(emitter, evaluation->cursor.places[number], runs_of(evaluation, term), lanes.width);
     case TERM_LOAD: return load(evaluation, term, lanes);
     case TERM_APPLY: return apply(evaluation, term, evaluation->varies[number]);
     case TERM_STORE: return as_stored(evaluation, term);
@@ -198,8 +207,8 @@ static void make_stores(const Evaluation *evaluation, const Value *values) {
     for (int i = 0; i < expression->count; i++) {
         const Term *store = &expression->terms[i];
         if (store->kind != TERM_STORE) continue;
-        v_store(evaluation->cursor.emitter, place_of(evaluation, store), store->access.buffer->dtype,
-                store->access.strides[evaluation->axis], evaluation->lanes, values[i]);
+        v_store_runs(evaluation->cursor.emitter, place_of(evaluation, store), store->access.buffer->dtype,
+                     runs_of(evaluation, store), evaluation->lanes, values[i]);
     }
 }
 

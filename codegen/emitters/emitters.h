@@ -50,6 +50,7 @@ typedef struct {
     Emitter *emitter;
     const Expression *expression;
     Value *places; /* by term */
+    Wrap wrap;     /* of the lanes, wherever it is evaluated */
 } Cursor;
 
 Cursor cursor_start(const Frame *frame, const Expression *expression);

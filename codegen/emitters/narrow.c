@@ -54,14 +54,35 @@ static void prefetch_next_set(const NarrowTile *tile) {
         cursor_prefetch(cursor_step(result, last, pixel), channels, kernel_columns(kernel));
 }
 
-/* Runs the tiles of a block, from an axis on. `firsts` are the coordinates of its first output. */
+/* How many outputs a block has along an axis. `firsts` are the coordinates of its first. */
+static Value block_outputs(const NarrowTile *tile, const Value *firsts, int axis) {
+    Emitter *emitter = tile->frame->emitter;
+    Value rest =
+        v_index_subtract(emitter, frame_size(tile->frame, &tile->frame->kernel->result.space, axis), firsts[axis]);
+    return v_index_minimum(emitter, rest, v_index(emitter, tile->axes[axis].outputs));
+}
+
+static void run_tile(NarrowTile tile, const Value *firsts) {
+    if (!tile.frame->schedule->narrow.descends) {
+        emit_narrow_tile(&tile);
+        return;
+    }
+    Emitter *emitter = tile.frame->emitter;
+    int axis = tile.frame->kernel->window.rank - 2;
+    Value lines = block_outputs(&tile, firsts, axis);
+    EMIT_RANGE (emitter, line, v_index(emitter, 0), lines, 1) {
+        NarrowTile lower = moved(tile, axis, line.index);
+        emit_narrow_tile(&lower);
+    }
+}
+
+/* Runs the tiles of a block, from an axis on. */
 static void walk_block(NarrowTile tile, const Value *firsts, int axis) {
     const Frame *frame = tile.frame;
     Emitter *emitter = frame->emitter;
     const Type *outputs = &frame->kernel->result.space;
-    Value zero = v_index(emitter, 0);
-    Value count = v_index_subtract(emitter, frame_size(frame, outputs, axis), firsts[axis]);
-    count = v_index_minimum(emitter, count, v_index(emitter, tile.axes[axis].outputs));
+    if (axis == frame->kernel->window.rank - 2 && frame->schedule->narrow.descends) axis++;
+    Value zero = v_index(emitter, 0), count = block_outputs(&tile, firsts, axis);
     if (axis < frame->kernel->window.rank - 1) {
         EMIT_RANGE (emitter, line, zero, count, 1) walk_block(moved(tile, axis, line.index), firsts, axis + 1);
         return;
@@ -72,13 +93,13 @@ static void walk_block(NarrowTile tile, const Value *firsts, int axis) {
     EMIT_RANGE (emitter, pixel, zero, end, tile.pixels) {
         NarrowTile next = moved(tile, axis, pixel.index);
         prefetch_next_set(&next);
-        emit_narrow_tile(&next);
+        run_tile(next, firsts);
     }
     if (!tail) return;
     EMIT_IF (emitter, has_tail, v_index_less(emitter, whole, count)) {
         NarrowTile last = moved(tile, axis, whole);
         last.pixels = tail;
-        emit_narrow_tile(&last);
+        run_tile(last, firsts);
     }
 }
 

@@ -14,6 +14,7 @@ typedef struct {
     const Kernel *kernel;
     const LaneOrder *order;
     int last, lanes, rows, vectors;
+    int64_t row_stride; /* in elements of the source */
     Variable sums[MAX_NARROW_SUMS];
 } Sums;
 
@@ -27,7 +28,8 @@ static Dtype weight_dtype(const Sums *sums) {
 
 static Value load_weights(const Sums *sums, Value weights, int64_t operand) {
     Value place = v_offset(sums->emitter, weights, weight_dtype(sums), operand * sums->order->width);
-    return v_load(sums->emitter, place, weight_dtype(sums), sums->order->width > 1, (Lanes){sums->lanes, sums->lanes});
+    Runs repeated = {1, sums->order->width};
+    return v_load_runs(sums->emitter, place, weight_dtype(sums), repeated, (Lanes){sums->lanes, sums->lanes});
 }
 
 static void add_product(const Sums *sums, int sum, Value input, Value weights) {
@@ -37,41 +39,18 @@ static void add_product(const Sums *sums, int sum, Value input, Value weights) {
 
 /* `count` elements of the sum, which are fewer than its depth at the end of a run. The other lanes get zeros, since
  * what follows in memory may be a NaN. */
-static Value load_inputs(const Sums *sums, Value inputs, int row, int count) {
-    const NarrowTile *tile = sums->tile;
-    int64_t apart = tile->axes[sums->last].stride * tile->strides[sums->last];
-    if (sums->order->form == NARROW_POSITIONS)
-        return v_load(sums->emitter, v_offset(sums->emitter, inputs, DTYPE_FLOAT32, row * sums->lanes * apart),
-                      DTYPE_FLOAT32, apart, lanes_within(sums->emitter->target, tile->pixels, row));
+static Value load_piece(const Sums *sums, Value place, int count) {
     int depth = (int)sums->order->depth, places[MOST_LANES];
-    Value place = v_offset(sums->emitter, inputs, DTYPE_FLOAT32, row * apart);
     Value piece = v_load(sums->emitter, place, DTYPE_FLOAT32, 1, (Lanes){depth, count});
     for (int lane = 0; lane < sums->lanes; lane++) places[lane] = lane % depth < count ? lane % depth : depth;
     return v_shuffle(sums->emitter, piece, zeros(sums, depth), places, sums->lanes);
 }
 
-/* The fewer operands stay in registers, and the others pass by them. */
-static void add_step(const Sums *sums, Value inputs, Value weights, Value step, int count) {
-    Emitter *emitter = sums->emitter;
-    inputs = v_advance(emitter, inputs, DTYPE_FLOAT32, v_index_affine(emitter, step, sums->order->depth, 0));
-    weights = v_advance(emitter, weights, weight_dtype(sums),
-                        v_index_affine(emitter, step, sums->vectors * sums->order->width, 0));
-    Value rows[MAX_NARROW_SUMS] = {0}, vectors[MAX_NARROW_SUMS] = {0};
-    for (int i = 0; i < sums->rows * sums->vectors; i++) {
-        int row = sums->rows < sums->vectors ? i % sums->rows : i / sums->vectors;
-        int vector = sums->rows < sums->vectors ? i / sums->rows : i % sums->vectors;
-        if (!vectors[vector]) vectors[vector] = load_weights(sums, weights, vector);
-        if (!rows[row]) rows[row] = load_inputs(sums, inputs, row, count);
-        add_product(sums, row * sums->vectors + vector, rows[row], vectors[vector]);
-    }
-}
-
-static void add_run(const Sums *sums, Value inputs, Value weights) {
-    Emitter *emitter = sums->emitter;
-    int64_t depth = sums->order->depth, steps = sums->order->run / depth;
-    EMIT_FOR (emitter, step, steps) add_step(sums, inputs, weights, step.index, (int)depth);
-    if (sums->order->run % depth)
-        add_step(sums, inputs, weights, v_index(emitter, steps), (int)(sums->order->run % depth));
+static Value load_positions(const Sums *sums, Value place, int row) {
+    const NarrowTile *tile = sums->tile;
+    Runs runs = {1, sums->order->depth, tile->axes[sums->last].stride * tile->strides[sums->last]};
+    Lanes lanes = lanes_within(sums->emitter->target, tile->pixels * runs.length, row);
+    return v_load_runs(sums->emitter, place, DTYPE_FLOAT32, runs, lanes);
 }
 
 /* Lane i of a group gets the group's channel i, counted round and round. */
@@ -83,31 +62,79 @@ static Value load_groups(const Sums *sums, Value place) {
     return span == channels ? inputs : v_shuffle(sums->emitter, inputs, inputs, places, sums->lanes);
 }
 
-/* The taps of one line. Each input is loaded once, for all the pixels that read it. */
-static void add_line(const Sums *sums, Value inputs, Value weights) {
-    const WindowAxis *line = &sums->tile->axes[sums->last];
-    Value *taps = NEW_ARRAY(sums->emitter->context, Value, line->taps);
-    for (int64_t tap = 0; tap < line->taps; tap++) taps[tap] = load_weights(sums, weights, tap);
-    for (int64_t offset = 0; offset < window_reach(line, sums->rows); offset++) {
+/* A row's operand, which starts so many elements into the inputs. */
+static Value load_inputs(const Sums *sums, Value inputs, int64_t offset, int row, int count) {
+    Value place = v_offset(sums->emitter, inputs, DTYPE_FLOAT32, offset);
+    if (sums->order->form == NARROW_SUM) return load_piece(sums, place, count);
+    return sums->order->form == NARROW_POSITIONS ? load_positions(sums, place, row) : load_groups(sums, place);
+}
+
+/* The fewer operands stay in registers, and the others pass by them. */
+static void add_step(const Sums *sums, Value inputs, Value weights, int count) {
+    Value rows[MAX_NARROW_SUMS] = {0}, vectors[MAX_NARROW_SUMS] = {0};
+    for (int i = 0; i < sums->rows * sums->vectors; i++) {
+        int row = sums->rows < sums->vectors ? i % sums->rows : i / sums->vectors;
+        int vector = sums->rows < sums->vectors ? i / sums->rows : i % sums->vectors;
+        if (!vectors[vector]) vectors[vector] = load_weights(sums, weights, vector);
+        if (!rows[row]) rows[row] = load_inputs(sums, inputs, row * sums->row_stride, row, count);
+        add_product(sums, row * sums->vectors + vector, rows[row], vectors[vector]);
+    }
+}
+
+/* Several steps, whose inputs are so many elements apart. All their weights stay in registers, and each input is loaded
+ * once, for all the rows that read it. */
+static void add_overlapping(const Sums *sums, Value inputs, Value weights, int64_t steps, int64_t apart) {
+    WindowAxis window = {sums->rows, steps, sums->row_stride, apart};
+    Value held[MAX_NARROW_SUMS];
+    for (int i = 0; i < steps * sums->vectors; i++) held[i] = load_weights(sums, weights, i);
+    for (int64_t offset = 0; offset != INT64_MAX; offset = window_next_input(&window, offset)) {
         Value input = NULL;
-        for (int pixel = 0; pixel < sums->rows; pixel++) {
-            int64_t tap = window_tap(line, pixel, offset), elements = offset * sums->tile->strides[sums->last];
-            if (tap < 0) continue;
-            if (!input) input = load_groups(sums, v_offset(sums->emitter, inputs, DTYPE_FLOAT32, elements));
-            add_product(sums, pixel, input, taps[tap]);
+        for (int row = 0; row < sums->rows; row++) {
+            int64_t step = window_tap(&window, row, offset);
+            if (step < 0) continue;
+            if (!input) input = load_inputs(sums, inputs, offset, row, (int)sums->order->depth);
+            for (int vector = 0; vector < sums->vectors; vector++) {
+                add_product(sums, row * sums->vectors + vector, input, held[step * sums->vectors + vector]);
+                /* LLVM would take one column after another, and keep all the inputs on the stack meanwhile. */
+                if (sums->vectors > 1) v_fence(sums->emitter, sums->sums[row * sums->vectors + vector]);
+            }
         }
     }
+}
+
+/* So many elements of a run, from the step `first` on. */
+static void add_steps(const Sums *sums, Value inputs, Value weights, Value first, int64_t elements) {
+    Emitter *emitter = sums->emitter;
+    int64_t depth = sums->order->depth;
+    inputs = v_advance(emitter, inputs, DTYPE_FLOAT32, v_index_affine(emitter, first, depth, 0));
+    weights = v_advance(emitter, weights, weight_dtype(sums),
+                        v_index_affine(emitter, first, sums->vectors * sums->order->width, 0));
+    if (elements > depth)
+        add_overlapping(sums, inputs, weights, elements / depth, depth);
+    else
+        add_step(sums, inputs, weights, (int)elements);
+}
+
+static void add_run(const Sums *sums, Value inputs, Value weights) {
+    int64_t depth = sums->order->depth, steps = sums->order->run / depth;
+    EMIT_STRIPS (sums->emitter, strip, steps, sums->tile->frame->schedule->narrow.held)
+        add_steps(sums, inputs, weights, strip.index, strip.count * depth);
+    if (sums->order->run % depth)
+        add_steps(sums, inputs, weights, v_index(sums->emitter, steps), sums->order->run % depth);
 }
 
 /* Loops over the taps from an axis on, as far as a run or a line does not cover them. They have so many weights. */
 static void add_taps(const Sums *sums, Value inputs, Value weights, int axis, int64_t elements) {
     Emitter *emitter = sums->emitter;
     bool in_groups = sums->order->form == NARROW_GROUPS;
+    const WindowAxis *window = &sums->tile->axes[axis];
     if (axis > sums->last || (axis == sums->last && (in_groups || sums->order->run > kernel_channels(sums->kernel)))) {
-        (in_groups ? add_line : add_run)(sums, inputs, weights);
+        if (in_groups)
+            add_overlapping(sums, inputs, weights, window->taps, window->dilation * sums->tile->strides[axis]);
+        else
+            add_run(sums, inputs, weights);
         return;
     }
-    const WindowAxis *window = &sums->tile->axes[axis];
     EMIT_FOR (emitter, tap, window->taps) {
         Value across = v_index_affine(emitter, tap.index, window->dilation * sums->tile->strides[axis], 0);
         Value own_inputs = v_advance(emitter, inputs, DTYPE_FLOAT32, across);
@@ -192,12 +219,33 @@ static void finish_runs(const Sums *sums) {
     }
 }
 
+/* The totals of each pixel take an equal part of the vector, which its columns may not fill. */
+static void finish_abreast(const Sums *sums, int abreast) {
+    int columns = (int)kernel_columns(sums->kernel), places[MOST_LANES];
+    int part = sums->vectors * sums->lanes / (int)sums->order->depth;
+    for (int lane = 0; lane < sums->lanes; lane++)
+        places[lane] = lane < abreast * columns ? lane / columns * part + lane % columns : lane;
+    for (int first = 0; first < sums->rows; first += abreast) {
+        int pixels = (int)minimum(abreast, sums->rows - first);
+        Value folded[MAX_NARROW_SUMS];
+        for (int i = 0; i < pixels * sums->vectors; i++)
+            folded[i] = v_get(sums->emitter, sums->sums[first * sums->vectors + i]);
+        fold(sums, folded, pixels * sums->vectors);
+        Value totals = v_shuffle(sums->emitter, folded[0], folded[0], places, sums->lanes);
+        Cursor result = cursor_step(sums->tile->result, sums->last, first);
+        result.wrap = (Wrap){columns, sums->last};
+        cursor_finish(&result, &totals, 1, channel_axis(sums->kernel), (Lanes){sums->lanes, pixels * columns});
+    }
+}
+
 void emit_narrow_tile(const NarrowTile *tile) {
     const Frame *frame = tile->frame;
     const Kernel *kernel = frame->kernel;
     const LaneOrder *order = &frame->schedule->narrow.order;
     Sums sums = {tile, frame->emitter, kernel, order, kernel->window.rank - 1, frame->emitter->target->lanes};
-    sums.rows = (int)divide_up(tile->pixels, order->form == NARROW_POSITIONS ? sums.lanes : 1);
+    int64_t row_pixels = narrow_row_pixels(sums.emitter->target, order);
+    sums.rows = (int)divide_up(tile->pixels, row_pixels);
+    sums.row_stride = row_pixels * tile->axes[sums.last].stride * tile->strides[sums.last];
     sums.vectors = order->form == NARROW_GROUPS ? 1 : (int)narrow_step_operands(order, kernel_columns(kernel));
     for (int i = 0; i < sums.rows * sums.vectors; i++)
         sums.sums[i] = v_variable(sums.emitter, zeros(&sums, sums.lanes));
@@ -206,6 +254,10 @@ void emit_narrow_tile(const NarrowTile *tile) {
         finish_groups(&sums);
     } else {
         add_taps(&sums, tile->inputs, tile->weights, 0, narrow_set_elements(order, &kernel->window.weights.space));
-        finish_runs(&sums);
+        int abreast = (int)narrow_abreast(kernel, order);
+        if (abreast > 1)
+            finish_abreast(&sums, abreast);
+        else
+            finish_runs(&sums);
     }
 }

@@ -1,5 +1,6 @@
 /* window.c - pooling and depthwise convolution. A vector holds neighbouring channels, and a tile is a few neighbouring
- * outputs along the last axis, which is called the line.
+ * outputs along the last axis, which is called the line. Where the channels are few, a vector holds several outputs
+ * abreast, which then count as one pixel of the tile.
  * No tap is tested at run time. Along the line, each tile at a border has code of its own that knows which taps exist,
  * and every tile loads each of its inputs once. On the other axes, the taps that exist are worked out once, as the
  * bounds of a loop, or as a branch for each where the schedule unrolls that loop. Taps in the padding are skipped,
@@ -20,7 +21,7 @@ typedef struct {
 
 typedef struct {
     int64_t position; /* along the line; where a loop runs over tiles far from the borders, that of its first */
-    int pixels;
+    int pixels, abreast;
     Lanes lanes;
     Variable sums[MAX_TILE_ROWS];
 } Tile;
@@ -42,15 +43,8 @@ static Dtype weight_dtype(const Kernel *kernel) {
     return kernel_weights_load(kernel)->access.buffer->dtype;
 }
 
-static int64_t next_offset(const Line *line, const Tile *tile, int64_t previous) {
-    int64_t next = INT64_MAX;
-    for (int pixel = 0; pixel < tile->pixels; pixel++) {
-        for (int64_t tap = 0; tap < line->line.taps; tap++) {
-            int64_t offset = pixel * line->line.stride + tap * line->line.dilation;
-            if (offset > previous) next = minimum(next, offset);
-        }
-    }
-    return next;
+static WindowAxis tile_window(const Line *line, const Tile *tile) {
+    return (WindowAxis){tile->pixels, line->line.taps, line->line.stride * tile->abreast, line->line.dilation};
 }
 
 static Value as_sum(const Line *line, const Expression *operand, Value value) {
@@ -74,12 +68,14 @@ static const Value *load_taps(const Line *line, const Tile *tile, Value weights)
     Emitter *emitter = line->frame->emitter;
     const Kernel *kernel = line->frame->kernel;
     Value *taps = NEW_ARRAY(emitter->context, Value, line->line.taps);
+    Runs repeated = {1, tile->lanes.used / tile->abreast};
     for (int64_t tap = 0; weights && tap < line->line.taps; tap++) {
         Value place =
             v_offset(emitter, weights, weight_dtype(kernel), tap ? tap * tap_stride(line->frame, line->line_axis) : 0);
-        taps[tap] = has_halves(line->frame) ? v_load_halves(emitter, place, tile->lanes.width)
-                                            : as_sum(line, &kernel->window.weights,
-                                                     v_load(emitter, place, weight_dtype(kernel), 1, tile->lanes));
+        taps[tap] = has_halves(line->frame)
+                        ? v_load_halves(emitter, place, tile->lanes.width)
+                        : as_sum(line, &kernel->window.weights,
+                                 v_load_runs(emitter, place, weight_dtype(kernel), repeated, tile->lanes));
     }
     return taps;
 }
@@ -121,10 +117,11 @@ static void add_line_of_taps(const Line *line, const Tile *tile, Cursor source, 
     Emitter *emitter = line->frame->emitter;
     const Kernel *kernel = line->frame->kernel;
     const Value *taps = load_taps(line, tile, weights);
-    for (int64_t offset = 0; offset != INT64_MAX; offset = next_offset(line, tile, offset)) {
+    WindowAxis window = tile_window(line, tile);
+    for (int64_t offset = 0; offset != INT64_MAX; offset = window_next_input(&window, offset)) {
         Value input = load_input(line, tile, source, offset);
         for (int pixel = 0; input && pixel < tile->pixels; pixel++) {
-            int64_t tap = window_tap(&line->line, pixel, offset);
+            int64_t tap = window_tap(&window, pixel, offset);
             if (tap < 0) continue;
             Value sum = v_get(emitter, tile->sums[pixel]);
             sum = weights ? add_product(line, input, taps[tap], sum)
@@ -262,7 +259,7 @@ static void emit_tile(const Line *line, Tile tile, Value channel, Cursor source,
     Cursor first = cursor_move(result, axis, channel), places[MAX_TILE_ROWS];
     Value sums[MAX_TILE_ROWS];
     for (int pixel = 0; pixel < tile.pixels; pixel++) {
-        places[pixel] = cursor_step(first, line->line_axis, pixel);
+        places[pixel] = cursor_step(first, line->line_axis, pixel * tile.abreast);
         sums[pixel] = v_get(emitter, tile.sums[pixel]);
     }
     (has_halves(line->frame) ? finish_halves : cursor_finish)(places, sums, tile.pixels, axis, tile.lanes);
@@ -274,9 +271,10 @@ static void emit_tiles(const Line *line, Tile tile, Value position, Cursor sourc
     source =
         cursor_move(source, line->line_axis, v_index_affine(emitter, position, line->line.stride, -line->line.before));
     result = cursor_move(result, line->line_axis, position);
+    if (tile.abreast > 1) source.wrap = result.wrap = (Wrap){kernel_groups(kernel), line->line_axis};
     int lanes = channel_lanes(emitter->target, kernel);
     EMIT_STRIPS (emitter, channels, kernel_groups(kernel), lanes) {
-        tile.lanes = (Lanes){lanes, (int)channels.count};
+        tile.lanes = (Lanes){lanes, (int)channels.count * tile.abreast};
         if (!line->first) {
             emit_tile(line, tile, channels.index, source, result);
             continue;
@@ -295,15 +293,24 @@ static bool is_interior(const Line *line, int64_t position, int64_t pixels) {
            window_reach(&line->line, position + pixels) - line->line.before <= line->inputs;
 }
 
+/* Outputs lie abreast only away from the borders, where they all have the same taps. */
+static Tile tile_at(const Line *line, int64_t position) {
+    int64_t most = line->frame->schedule->window.pixels, abreast = line->frame->schedule->window.abreast;
+    for (int64_t pixels = most; abreast > 1 && pixels > 0; pixels--)
+        if (is_interior(line, position, pixels * abreast)) return (Tile){position, (int)pixels, (int)abreast};
+    if (abreast > 1) most = minimum(most, abreast);
+    return (Tile){position, (int)minimum(most, line->line.outputs - position), 1};
+}
+
 static void emit_line(const Line *line, Cursor source, Cursor result) {
     Emitter *emitter = line->frame->emitter;
-    int64_t pixels = line->frame->schedule->window.pixels;
     for (int64_t position = 0, end; position < line->line.outputs; position = end) {
-        end = position + pixels;
-        while (is_interior(line, position, pixels) && is_interior(line, end, pixels)) end += pixels;
-        Tile tile = {position, (int)minimum(pixels, line->line.outputs - position)};
+        Tile tile = tile_at(line, position);
+        int64_t outputs = tile.pixels * tile.abreast;
+        end = position + outputs;
+        while (is_interior(line, position, outputs) && is_interior(line, end, outputs)) end += outputs;
         Value first = v_index(emitter, position), last = v_index(emitter, end);
-        EMIT_RANGE (emitter, loop, first, last, pixels) emit_tiles(line, tile, loop.index, source, result);
+        EMIT_RANGE (emitter, loop, first, last, outputs) emit_tiles(line, tile, loop.index, source, result);
     }
 }
 

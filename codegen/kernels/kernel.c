@@ -2,6 +2,7 @@
 #include "codegen/kernels/kernel.h"
 
 #include "codegen/kernels/layout.h"
+#include "support/integer.h"
 
 Kernel kernel_map(Context *context, const Node *node, const Term *store, const Type *space) {
     Expression result = expression_create(context, store, space);
@@ -137,6 +138,15 @@ int64_t window_tap(const WindowAxis *axis, int64_t output, int64_t input) {
     int64_t distance = input - output * axis->stride;
     bool reads = distance >= 0 && distance % axis->dilation == 0 && distance / axis->dilation < axis->taps;
     return reads ? distance / axis->dilation : -1;
+}
+
+int64_t window_next_input(const WindowAxis *axis, int64_t input) {
+    int64_t next = INT64_MAX;
+    for (int64_t output = 0; output < axis->outputs; output++) {
+        int64_t tap = maximum(divide_down(input - output * axis->stride, axis->dilation) + 1, 0);
+        if (tap < axis->taps) next = minimum(next, output * axis->stride + tap * axis->dilation);
+    }
+    return next;
 }
 
 bool kernel_pads(const Kernel *kernel, int axis) {

@@ -123,4 +123,7 @@ int64_t window_reach(const WindowAxis *axis, int64_t outputs);
 /* The tap by which an output reads an input; -1 if none does. The first output's first tap reads input 0. */
 int64_t window_tap(const WindowAxis *axis, int64_t output, int64_t input);
 
+/* The first input after this one that any output reads; INT64_MAX if there is none. */
+int64_t window_next_input(const WindowAxis *axis, int64_t input);
+
 #endif

@@ -30,7 +30,14 @@ static Schedule schedule_map(const Conditions *conditions, const Kernel *kernel)
     Schedule transposing;
     if (tile_transpose(conditions, kernel, &transposing)) return transposing;
     int64_t vectors = conditions->is_cut_finely ? 1 : MAP_UNIT_VECTORS;
-    return by_first_axis(METHOD_MAP, space->shape[0], space->rank == 1 ? vectors * conditions->target->lanes : 1);
+    bool may_wrap = !conditions->is_cut_finely && !conditions->block_rows;
+    int64_t abreast = may_wrap ? map_abreast(conditions->target, &kernel->result) : 1;
+    int64_t rows = space->rank == 1                  ? vectors * conditions->target->lanes
+                   : space->rank == 2 && abreast > 1 ? vectors * abreast
+                                                     : 1;
+    Schedule schedule = by_first_axis(METHOD_MAP, space->shape[0], rows);
+    schedule.map.abreast = abreast;
+    return schedule;
 }
 
 static Schedule schedule_scatter(const Conditions *conditions, const Kernel *kernel) {
@@ -100,6 +107,13 @@ static int64_t window_lines(const Conditions *conditions, const Kernel *kernel) 
     return divide_up(axis->outputs, round_up(divide_up(axis->outputs, most), conditions->workers));
 }
 
+/* Few channels leave room in a vector for several outputs. With a stride, to gather their inputs uses up the gain. */
+static int64_t window_abreast(const Target *target, const Kernel *kernel, const WindowAxis *line) {
+    if (!target->level2_bytes || kernel->window.dtype != DTYPE_FLOAT32 || kernel->window.float16_sums) return 1;
+    int64_t abreast = target->lanes / kernel_groups(kernel);
+    return abreast > 1 && line->stride == 1 && line->outputs >= 4 * abreast ? abreast : 1;
+}
+
 /* A unit is one line along the last axis, in tiles; or, where that would take too much code, one position. */
 static Schedule schedule_window(const Conditions *conditions, const Kernel *kernel) {
     Schedule narrow;
@@ -115,13 +129,14 @@ static Schedule schedule_window(const Conditions *conditions, const Kernel *kern
     int64_t units = line_axis ? product(outputs, line_axis - 1) * divide_up(outputs[line_axis - 1], lines) : 1;
     int64_t slab_rows = line_axis == 0 ? line->outputs : line_axis == 1 ? lines : 1;
     int64_t pixels = tiled ? window_tile_pixels(conditions->target, kernel->window.dtype, line) : 1;
+    int64_t abreast = tiled ? window_abreast(conditions->target, kernel, line) : 1;
     /* An integer's taps are so cheap that a loop over a few of them would cost as much again. */
     bool unrolled = !dtypes[kernel->window.dtype].is_float && kernel_taps(kernel) <= UNROLLED_WINDOW;
     CommonPanels panels = {0};
     if (sums_halves(conditions->target, kernel)) panels.columns = panels.lanes = 2 * (int64_t)conditions->target->lanes;
     return (Schedule){METHOD_WINDOW,          .units = units,
                       .common = panels,       .slab_units = units / divide_up(outputs[0], slab_rows),
-                      .slab_rows = slab_rows, .window = {line_axis, pixels, unrolled, lines}};
+                      .slab_rows = slab_rows, .window = {line_axis, pixels, unrolled, lines, abreast}};
 }
 
 static Schedule schedule_contract(const Conditions *conditions, const Kernel *kernel) {

@@ -81,35 +81,79 @@ static double summed_runs(const Kernel *kernel, const LaneOrder *order) {
     return (double)kernel_taps(kernel) * (double)kernel_channels(kernel) / (double)order->run;
 }
 
-static double sum_tile_cycles(const Search *search, const LaneOrder *order, int64_t pixels) {
+int64_t narrow_row_pixels(const Target *target, const LaneOrder *order) {
+    return order->form == NARROW_POSITIONS ? target->lanes / order->depth : 1;
+}
+
+/* Sums that have a single column each can be finished along the line instead, which suits a result in planes. */
+int64_t narrow_abreast(const Kernel *kernel, const LaneOrder *order) {
+    int64_t columns = kernel_columns(kernel);
+    bool in_planes = columns == 1 || expression_root(&kernel->result)->access.strides[channel_axis(kernel)] != 1;
+    if (order->form != NARROW_SUM || (order->depth == order->width && in_planes)) return 1;
+    return maximum(order->depth / narrow_step_operands(order, columns), 1);
+}
+
+/* Of adding up the lanes of each column, and finishing the totals, for so many rows of sums. */
+static double finishing_cycles(const Search *search, const LaneOrder *order, int64_t rows, int64_t pixels) {
     const Kernel *kernel = search->kernel;
-    int64_t lanes = order->width, columns = kernel_columns(kernel), vectors = narrow_step_operands(order, columns);
-    /* A whole vector that is not aligned comes from two lines of the cache. */
-    double loads =
-        (double)vectors + (double)pixels * (order->depth == lanes && kernel_channels(kernel) % lanes ? 1.5 : 1);
-    double others = (double)vectors * widening(search) * (order->depth == 1 && vectors % 2 == 0 ? 0.5 : 1);
-    double run = (double)divide_up(order->run, order->depth) * step_cycles(search, pixels * vectors, loads, others);
-    if (order->run % order->depth) run += (double)pixels;
-    bool by_pixel = order->depth < lanes;
-    int64_t lists = by_pixel ? pixels : columns, length = by_pixel ? vectors : pixels, folds = 0;
+    int64_t lanes = search->target->lanes, columns = kernel_columns(kernel), abreast = narrow_abreast(kernel, order);
+    int last = kernel->window.rank - 1;
+    bool by_pixel = order->depth < order->width || abreast > 1;
+    int64_t lists = by_pixel ? divide_up(pixels, abreast) : columns, folds = 0;
+    int64_t length = by_pixel ? minimum(abreast, pixels) * narrow_step_operands(order, columns) : rows;
     for (int64_t depth = order->depth; depth > 1; depth /= 2) folds += length = divide_up(length, 2);
-    double finish = by_pixel ? evaluation_cycles(&kernel->result, channel_axis(kernel), minimum(columns, lanes))
-                             : evaluation_cycles(&kernel->result, kernel->window.rank - 1, minimum(pixels, lanes));
-    return summed_runs(kernel, order) * run + (double)lists * (2 * (double)folds + (double)length * finish);
+    double finish = by_pixel ? wrapped_cycles(&kernel->result, channel_axis(kernel), (Wrap){columns, last},
+                                              minimum(abreast * columns, lanes))
+                             : evaluation_cycles(&kernel->result, last, minimum(pixels, lanes));
+    return (double)lists * (2 * (double)folds + (double)length * finish);
 }
 
-static double positions_tile_cycles(const Search *search, const LaneOrder *order, int64_t pixels) {
-    const Kernel *kernel = search->kernel;
-    int64_t lanes = search->target->lanes, vectors = divide_up(pixels, lanes), columns = kernel_columns(kernel);
-    double loads = (double)columns + (double)vectors * 1.5 * load_operations(search->line->stride, lanes);
-    double step = step_cycles(search, vectors * columns, loads, (double)columns * widening(search));
-    return summed_runs(kernel, order) * (double)order->run * step +
-           (double)(vectors * columns) * evaluation_cycles(&kernel->result, kernel->window.rank - 1, lanes);
+/* How many of a tile's operands from the source, over so many steps, are the same as an earlier one. */
+static int64_t shared_inputs(const Search *search, const LaneOrder *order, int64_t rows, int64_t steps) {
+    int64_t stride = narrow_row_pixels(search->target, order) * search->line->stride * kernel_channels(search->kernel);
+    int64_t period = 1; /* rows that are so far apart read the same, a few steps apart */
+    while (period * stride % order->depth) period++;
+    return maximum(rows - period, 0) * maximum(steps - period * stride / order->depth, 0);
 }
 
-static double groups_tile_cycles(const Search *search, const LaneOrder *order, int64_t pixels) {
+/* Of one operand from the source. A whole vector that is not aligned comes from two lines of the cache. */
+static double input_loads(const Search *search, const LaneOrder *order) {
+    int64_t lanes = search->target->lanes;
+    if (order->form == NARROW_POSITIONS) return 1.5 * load_operations(search->line->stride, lanes);
+    return order->depth == lanes && kernel_channels(search->kernel) % lanes ? 1.5 : 1;
+}
+
+/* Of so many steps whose weights are held together. */
+static double steps_cycles(const Search *search, const LaneOrder *order, int64_t rows, int64_t steps) {
+    if (!steps) return 0;
+    int64_t vectors = narrow_step_operands(order, kernel_columns(search->kernel));
+    double inputs = (double)rows - (double)shared_inputs(search, order, rows, steps) / (double)steps;
+    bool in_pairs = order->form == NARROW_SUM && order->depth == 1 && vectors % 2 == 0;
+    return (double)steps * step_cycles(search, rows * vectors, (double)vectors + inputs * input_loads(search, order),
+                                       (double)vectors * widening(search) * (in_pairs ? 0.5 : 1));
+}
+
+/* What it costs to clear the other lanes of an operand with so few elements. Without a mask it is loaded in pieces. */
+static double partial_load_cycles(const Search *search, const LaneOrder *order, int64_t elements) {
+    if (is_power_of_two(elements)) return order->depth < order->width;
+    return search->target->masks_memory ? 1 : 2.5;
+}
+
+static double runs_tile_cycles(const Search *search, const NarrowSchedule *tile) {
+    const LaneOrder *order = &tile->order;
+    int64_t rows = divide_up(tile->pixels, narrow_row_pixels(search->target, order));
+    int64_t steps = order->run / order->depth, passes = steps / tile->held;
+    double run = (double)passes * steps_cycles(search, order, rows, tile->held) +
+                 steps_cycles(search, order, rows, steps % tile->held);
+    int64_t rest = order->run % order->depth;
+    if (rest) run += steps_cycles(search, order, rows, 1) + (double)rows * partial_load_cycles(search, order, rest);
+    return summed_runs(search->kernel, order) * run + finishing_cycles(search, order, rows, tile->pixels);
+}
+
+static double groups_tile_cycles(const Search *search, const NarrowSchedule *tile) {
     const Kernel *kernel = search->kernel;
-    int64_t taps = search->line->taps, turns = kernel_channels(kernel);
+    const LaneOrder *order = &tile->order;
+    int64_t pixels = tile->pixels, taps = search->line->taps, turns = kernel_channels(kernel);
     double inputs = (double)minimum(window_reach(search->line, pixels), pixels * taps);
     double others = widening(search) + (order->span > turns ? inputs / (double)taps : 0);
     double step = step_cycles(search, pixels, 1 + inputs / (double)taps, others);
@@ -119,37 +163,45 @@ static double groups_tile_cycles(const Search *search, const LaneOrder *order, i
 }
 
 /* Of one line of outputs, for all groups. */
-static double line_cycles(const Search *search, const LaneOrder *order, int64_t pixels) {
-    static double (*const tiles[])(const Search *, const LaneOrder *,
-                                   int64_t) = {[NARROW_SUM] = sum_tile_cycles,
-                                               [NARROW_POSITIONS] = positions_tile_cycles,
-                                               [NARROW_GROUPS] = groups_tile_cycles};
-    int64_t outputs = search->line->outputs, whole = outputs / pixels;
-    double cycles = (double)whole * (tiles[order->form](search, order, pixels) + TILE_CYCLES);
-    if (outputs % pixels) cycles += tiles[order->form](search, order, outputs % pixels) + TILE_CYCLES;
+static double line_cycles(const Search *search, NarrowSchedule tile) {
+    const LaneOrder *order = &tile.order;
+    double (*tile_cycles)(const Search *, const NarrowSchedule *) =
+        order->form == NARROW_GROUPS ? groups_tile_cycles : runs_tile_cycles;
+    int64_t outputs = search->line->outputs, whole = outputs / tile.pixels;
+    double cycles = (double)whole * (tile_cycles(search, &tile) + TILE_CYCLES);
+    tile.pixels = outputs % tile.pixels;
+    if (tile.pixels) cycles += tile_cycles(search, &tile) + TILE_CYCLES;
     if (search->staged || order->form == NARROW_GROUPS)
         cycles += (double)outputs * staging_cycles(search, order->groups * kernel_channels(search->kernel));
     return cycles * (double)divide_up(kernel_groups(search->kernel), order->groups);
 }
 
 /* A tile keeps the fewer of its two kinds of operand in registers. LLVM needs a few more than the arithmetic does. */
-static bool fits(const Search *search, const LaneOrder *order, int64_t rows) {
+static bool fits(const Search *search, const LaneOrder *order, int64_t rows, int64_t held) {
     const Target *target = search->target;
     bool in_groups = order->form == NARROW_GROUPS;
     int64_t vectors = in_groups ? 1 : narrow_step_operands(order, kernel_columns(search->kernel));
-    int64_t operands = in_groups ? search->line->taps : minimum(rows, vectors);
+    int64_t operands = in_groups ? search->line->taps : held > 1 ? held * vectors : minimum(rows, vectors);
     return rows * vectors + operands + 2 + (target->registers > 16) + !target->fused_multiply_add <=
            minimum(target->registers, MAX_NARROW_SUMS);
 }
 
 static void consider(Search *search, LaneOrder order) {
-    int64_t each = order.form == NARROW_POSITIONS ? search->target->lanes : 1;
-    for (int64_t rows = 1; rows <= MOST_PIXELS && fits(search, &order, rows); rows++) {
-        int64_t pixels = minimum(rows * each, search->line->outputs);
-        double cycles = line_cycles(search, &order, pixels);
-        if (cycles >= search->least) continue;
-        search->least = cycles;
-        search->best = (NarrowSchedule){.order = order, .pixels = pixels};
+    int64_t each = narrow_row_pixels(search->target, &order);
+    /* An input that is repeated over the lanes is cheap to load, and serves several columns already. Except for x86,
+     * LLVM would load the inputs long before their use, and run out of registers. */
+    bool may_hold =
+        order.depth > 1 && order.depth == order.width && search->target->architecture == ARCHITECTURE_X86_64;
+    int64_t most_held = may_hold ? maximum(order.run / order.depth, 1) : 1;
+    for (int64_t rows = 1; rows <= MOST_PIXELS; rows++) {
+        for (int64_t held = 1; held <= most_held && fits(search, &order, rows, held); held++) {
+            NarrowSchedule tile = {.order = order, .pixels = minimum(rows * each, search->line->outputs), .held = held};
+            if (held > 1 && !shared_inputs(search, &order, rows, held)) continue;
+            double cycles = line_cycles(search, tile);
+            if (cycles >= search->least) continue;
+            search->least = cycles;
+            search->best = tile;
+        }
     }
 }
 
@@ -216,6 +268,15 @@ static void choose_blocks(const Conditions *conditions, const Kernel *kernel, Na
     }
 }
 
+/* Whether the lines that one line of outputs reads would have left the first-level cache before the next reads them. */
+static bool should_descend(const Target *target, const Kernel *kernel, const NarrowSchedule *schedule) {
+    int last = kernel->window.rank - 1;
+    if (schedule->blocks.block_axis == last || kernel_groups(kernel) > 1) return false;
+    const WindowAxis *down = &kernel->window.axes[last - 1];
+    int64_t bytes = block_reach(kernel, &schedule->blocks, last) * kernel_channels(kernel) * (int64_t)sizeof(float);
+    return down->taps > down->stride && down->dilation == 1 && down->taps * bytes > target->level1_bytes / 2;
+}
+
 bool tile_narrow(const Conditions *conditions, const Kernel *kernel, Schedule *schedule) {
     if (!is_allowed(conditions, kernel)) return false;
     const WindowAxis *line = &kernel->window.axes[kernel->window.rank - 1];
@@ -224,13 +285,16 @@ bool tile_narrow(const Conditions *conditions, const Kernel *kernel, Schedule *s
     LaneOrder order = {NARROW_SUM, lanes, 1, kernel_channels(kernel) * (line->dilation == 1 ? line->taps : 1), 1};
     search.least = WORTHWHILE * ordinary_cycles(conditions, search, order);
     for (order.depth = 2; order.depth <= lanes; order.depth *= 2) consider(&search, order);
-    if (kernel_channels(kernel) == 1) consider(&search, (LaneOrder){NARROW_POSITIONS, 1, 1, order.run, 1});
+    int64_t channels = kernel_channels(kernel);
+    if (channels == 1 || (channels < lanes && lanes % channels == 0 && line->stride == 1))
+        consider(&search, (LaneOrder){NARROW_POSITIONS, channels, channels, order.run, 1});
     consider_groups(&search);
     NarrowSchedule best = search.best;
     if (!best.pixels) return false;
 
     best.blocks.staged = search.staged || best.order.form == NARROW_GROUPS;
     choose_blocks(conditions, kernel, &best);
+    best.descends = should_descend(conditions->target, kernel, &best);
     const int64_t *outputs = kernel->result.space.shape;
     int axis = (int)best.blocks.block_axis;
     int64_t units = product(outputs, axis) * divide_up(outputs[axis], best.blocks.block_rows) *
@@ -246,7 +310,8 @@ bool tile_narrow(const Conditions *conditions, const Kernel *kernel, Schedule *s
 }
 
 const char *narrow_lanes_text(Context *context, const LaneOrder *order) {
-    if (order->form == NARROW_POSITIONS) return "a position in each lane";
+    if (order->form == NARROW_POSITIONS && order->depth == 1) return "a position in each lane";
+    if (order->form == NARROW_POSITIONS) return arena_format(context, "%d lanes to a position", (int)order->depth);
     if (order->form == NARROW_SUM) return arena_format(context, "%d lanes to a column", (int)order->depth);
     return arena_format(context, "%d lanes to a group", (int)order->span);
 }

@@ -13,8 +13,14 @@ bool tile_narrow(const Conditions *conditions, const Kernel *kernel, Schedule *s
 
 const char *narrow_lanes_text(Context *context, const LaneOrder *order); /* for people */
 
-/* Of the packed weights: the vectors, or for NARROW_POSITIONS the numbers, that one step of the sum reads. */
+/* Of the packed weights: the operands that one step of the sum reads. */
 int64_t narrow_step_operands(const LaneOrder *order, int64_t columns);
+
+/* A row is one operand from the source. This gives the pixels that it has. */
+int64_t narrow_row_pixels(const Target *target, const LaneOrder *order);
+
+/* How many pixels' totals fit in one vector, once the lanes of each column are added up. They are finished abreast. */
+int64_t narrow_abreast(const Kernel *kernel, const LaneOrder *order);
 
 /* The packed weights of the groups that lie in one vector, or else of one group. `shape` is that of all the weights. */
 int64_t narrow_set_elements(const LaneOrder *order, const Type *shape);

@@ -21,6 +21,8 @@ static void print_map(Text *text, const ScheduledKernel *scheduled) {
     if (map->vectors)
         text_format(text, "    tile: %s along i%" PRId64 ", transposed to lie along i%" PRId64 "\n",
                     counted(text, map->vectors, "vector"), map->along, map->across);
+    if (map->abreast > 1)
+        text_format(text, "    tile: %s abreast in a vector\n", counted(text, map->abreast, "position"));
 }
 
 static void print_reduce(Text *text, const ScheduledKernel *scheduled) {
@@ -34,7 +36,9 @@ static void print_window(Text *text, const ScheduledKernel *scheduled) {
     if (schedule->line_axis < scheduled->kernel.window.rank)
         text_format(text, "    unit: %s along i%" PRId64 "\n",
                     schedule->lines > 1 ? counted(text, schedule->lines, "line") : "a line", schedule->line_axis);
-    text_format(text, "    tile: %s by 1 vector of groups\n", counted(text, schedule->pixels, "position"));
+    text_format(text, "    tile: %s by 1 vector of groups",
+                counted(text, schedule->pixels * schedule->abreast, "position"));
+    text_format(text, schedule->abreast > 1 ? ", %" PRId64 " abreast\n" : "\n", schedule->abreast);
 }
 
 /* Ends the line about the unit, and starts the one about the tile. */

@@ -28,13 +28,22 @@ typedef enum {
  * so many vectors of columns (output channels). */
 enum { MAX_TILE_ROWS = 14, MAX_TILE_VECTORS = 16 };
 
+/* The lanes of a vector lie along one axis. Where that is short, as a few channels are, they may wrap: after each `run`
+ * of lanes they start again, at the next position of another axis. Those positions are said to lie abreast.
+ * All zeros if the lanes do not wrap. */
+typedef struct {
+    int64_t run;
+    int axis;
+} Wrap;
+
 BEGIN_WITHOUT_PADDING
 
-/* All zeros, unless the map transposes. It then loads `vectors` at a time along one axis, from as many positions
+/* `vectors` is 0 unless the map transposes. It then loads `vectors` at a time along one axis, from as many positions
  * `across` another, and stores along that. The few elements on a third axis may stay together, as a word. */
 typedef struct {
     int64_t vectors, along, across;
     int64_t word, word_axis; /* the axis means nothing if a word is one element */
+    int64_t abreast;         /* in a map that does not: the positions of the axis before the last in one vector */
 } MapSchedule;
 
 typedef struct {
@@ -52,6 +61,7 @@ typedef struct {
     /* If this is more than 1, a unit is so many neighbouring lines. Each tile then runs in all of them, one vector of
      * channels at a time, so the inputs that they share are fetched into the first-level cache only once. */
     int64_t lines;
+    int64_t abreast; /* the outputs in one vector, away from the borders; a tile then has `pixels` such vectors */
 } WindowSchedule;
 
 typedef struct {
@@ -88,14 +98,14 @@ typedef struct {
 /* What the lanes of a vector of sums differ in, if a layer has too few columns to fill them. */
 typedef enum {
     NARROW_SUM = 1,   /* each column has several lanes, which share its products and are added up at the end */
-    NARROW_POSITIONS, /* neighbouring outputs of one column */
+    NARROW_POSITIONS, /* neighbouring outputs of one column, each with a lane for every channel */
     NARROW_GROUPS     /* the columns of several groups */
 } NarrowForm;
 
 /* All that the packing needs to know of such a layer. */
 typedef struct {
     int64_t form;
-    int64_t width; /* of an operand from the weights: a vector, or for NARROW_POSITIONS one number */
+    int64_t width; /* of an operand from the weights: a vector, or for NARROW_POSITIONS its depth */
     int64_t depth; /* the lanes of one column */
     int64_t run;   /* elements of the sum that are neighbours in the source: its channels, and perhaps a line of taps */
     int64_t groups; /* in one vector */
@@ -106,6 +116,10 @@ typedef struct {
     ContractSchedule blocks; /* only their axis, their rows and whether they are staged */
     LaneOrder order;
     int64_t pixels; /* of a tile, which lie along the last axis */
+    /* So many steps of a run have their weights in registers at once. The windows of neighbouring pixels overlap, and
+     * an input that several of them read in those steps is loaded only once. */
+    int64_t held;
+    int64_t descends; /* a tile runs in all the block's lines before the next tile does, as their inputs overlap */
 } NarrowSchedule;
 
 typedef struct {

@@ -19,7 +19,7 @@ static void (*const passes[])(Scheduler *) = {
     lift_numbers,         /* for a weights file, numbers that training may change become weights */
     split_axes,           /* cuts up the lines that are too long for a step */
     open_bundles,         /* cuts attention, softmax and layer norm down to one head */
-    avoid_short_axes,     /* puts the vectors of maps and reductions along an axis that fills them */
+    avoid_short_axes,     /* puts the vectors of reductions along an axis that fills them */
     choose_shared_panels, /* one packed format for weights that several kernels read */
     choose_schedules,     /* methods, units, tiles and blocks */
     agree_with_variants,  /* one packed format for all the CPUs of a list, where that costs little */

@@ -2,6 +2,7 @@
 #include "codegen/schedules/tile_cost.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "support/integer.h"
 
@@ -97,17 +98,29 @@ double load_operations(int64_t stride, int64_t lanes) {
     return loads_by_shuffles(stride, lanes) ? 2 * (double)stride : lane_by_lane(stride, lanes);
 }
 
-double evaluation_cycles(const Expression *expression, int axis, int64_t lanes) {
+/* Of a load or store whose lanes may wrap. Each piece of adjacent elements takes a move and a shuffle. */
+static double access_operations(const Term *term, int axis, Wrap wrap, int64_t lanes) {
+    int64_t stride = term->access.strides[axis], apart = term->access.strides[wrap.axis];
+    bool wraps = wrap.run && wrap.run < lanes, loads = term->kind == TERM_LOAD;
+    if (loads && term->operands[INDEX_OPERAND]) return lane_by_lane(stride == 1 && !wraps ? 1 : 2, lanes);
+    if (!wraps || apart == wrap.run * stride) return (loads ? load_operations : lane_by_lane)(stride, lanes);
+    int64_t runs = lanes / wrap.run, pieces = stride == 1 ? runs : apart == 1 ? wrap.run : lanes;
+    int64_t span = (runs - 1) * llabs(apart) + (wrap.run - 1) * llabs(stride) + 1;
+    return 2 * (double)(loads ? minimum(pieces, divide_up(span, lanes)) : pieces);
+}
+
+double wrapped_cycles(const Expression *expression, int axis, Wrap wrap, int64_t lanes) {
     enum { POLYNOMIAL_OPERATIONS = 16 };
     double operations = 0;
     for (const Term *term = expression->terms; term <= expression_root(expression); term++) {
         if (term->kind == TERM_APPLY) operations += is_polynomial(term) ? POLYNOMIAL_OPERATIONS : 1;
-        if (term->kind == TERM_STORE) operations += lane_by_lane(term->access.strides[axis], lanes);
-        if (term->kind != TERM_LOAD) continue;
-        operations += term->operands[INDEX_OPERAND] ? lane_by_lane(term->access.strides[axis] == 1 ? 1 : 2, lanes)
-                                                    : load_operations(term->access.strides[axis], lanes);
+        if (term->access.buffer) operations += access_operations(term, axis, wrap, lanes);
     }
     return operations / 2;
+}
+
+double evaluation_cycles(const Expression *expression, int axis, int64_t lanes) {
+    return wrapped_cycles(expression, axis, (Wrap){0}, lanes);
 }
 
 int64_t result_registers(const Target *target, const Kernel *kernel) {

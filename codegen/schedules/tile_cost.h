@@ -19,6 +19,7 @@ double load_operations(int64_t stride, int64_t lanes);
 
 /* Of evaluating an expression for one vector, with so many lanes along an axis. */
 double evaluation_cycles(const Expression *expression, int axis, int64_t lanes);
+double wrapped_cycles(const Expression *expression, int axis, Wrap wrap, int64_t lanes);
 
 /* How many vector registers it takes to evaluate a kernel's result, besides its sums; 0 where that is not modelled. */
 int64_t result_registers(const Target *target, const Kernel *kernel);

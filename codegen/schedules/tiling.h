@@ -44,6 +44,9 @@ Schedule schedule_in_blocks(const Kernel *kernel, const ContractSchedule *contra
 /* For a map; false unless it reads along one axis and writes along another. */
 bool tile_transpose(const Conditions *conditions, const Kernel *kernel, Schedule *schedule);
 
+/* How many positions of the axis before a map's last should lie abreast (see Wrap); 1 if that would not pay. */
+int64_t map_abreast(const Target *target, const Expression *map);
+
 /* How much longer than a perfect split the busiest worker takes. */
 double imbalance(int64_t units, int64_t workers);
 

@@ -4,10 +4,6 @@
 
 #include "support/integer.h"
 
-static bool is_power_of_two(int64_t count) {
-    return (count & (count - 1)) == 0;
-}
-
 /* The axis of several positions along which the access has this stride, or -1. */
 static int axis_with_stride(const Type *space, const Access *access, int64_t stride) {
     int axis = space->rank - 1;

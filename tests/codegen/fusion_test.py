@@ -77,6 +77,11 @@ class InPlaceTest(FusionTest):
         self.check("concatenate((%large * 2f, nn.upsampling(%small, scale_h=2.0, scale_w=2.0)), axis=1)",
                    {"small": small, "large": large}, [expected], "map map")
 
+    def test_repeats_of_several_axes_are_one_copy(self):
+        small = RANDOM.standard_normal((3, 4, 5), np.float32)
+        self.check("repeat(repeat(repeat(%small, repeats=2, axis=1), repeats=3, axis=2), repeats=2, axis=1)",
+                   {"small": small}, [small.repeat(4, 1).repeat(3, 2)], "map")
+
 
 def sigmoid(x):
     return 1 / (1 + np.exp(-x))

@@ -19,6 +19,9 @@ LAYERS = [
     (2, 4, 5, (3, 3), "padding=[1, 1]"),
     (2, 1, 17, (3, 3), "padding=[1, 1]"),
     (2, 3, 7, (1, 5), ""),
+    (32, 1, 1, (7, 3), "padding=[3, 1]"),
+    (4, 2, 1, (3, 5), "padding=[1, 2]"),
+    (16, 3, 1, (1, 1), ""),
 ]
 
 
@@ -47,7 +50,7 @@ class NarrowTest(NetworkTest):
         steps = self.report(self.save(network(LAYERS)), "--cpu", "skylake-avx512", "--precision", "fp32")["steps"]
         layers = [step["description"] for step in steps if step["macs"]]
         self.assertEqual([layer.split()[0] for layer in layers], ["narrow"] * len(LAYERS), layers)
-        self.assertEqual({layer.split()[-1] for layer in layers}, {"lane", "column", "group"})
+        self.assertEqual({layer.split()[-1] for layer in layers}, {"lane", "position", "column", "group"})
 
     def test_small_groups_store_no_padding(self):
         model = self.save(network([(4, 4, 8, (3, 3), "")]))
@@ -68,7 +71,33 @@ class NarrowTest(NetworkTest):
         net.call(f"concatenate((reshape({sums}, newshape=[-1]), reshape({pairs}, newshape=[-1])))")
         model, flags = self.save(net), ["--precision", "fp32", "--imitate", "haswell"]
         steps = [step["description"] for step in self.report(model, *flags)["steps"]]
-        self.assertLessEqual({"map (2, 2, 150)", "reduce (2, 1, 150)"}, set(steps))
+        self.assertLessEqual({"map (300, 2)", "reduce (2, 1, 150)"}, set(steps))
+        self.assertLess(error_of(self.run_model(model, *flags), self.expected(net)), 1e-6)
+
+    def test_few_channels_lie_abreast(self):
+        net = Network((2, 5, 43, 3))
+        y = net.call(f'nn.conv2d(%x, {net.weight(3, 1, 3, 3)}, groups=3, padding=[1, 1], data_layout="NHWC")')
+        y = net.call(f'nn.max_pool2d(tanh({y} + {net.weight(3)}), pool_size=[2, 3], padding=[0, 1], layout="NHWC")')
+        y = net.call(f"sigmoid(reverse({y}, axis=2) * {net.weight(3, mean=1)})")
+        z = net.call(f"tanh(%x * {net.weight(3, mean=1)} + cumsum({net.weight(43, 1)}, axis=0))")
+        net.call(f"concatenate((reshape({y}, newshape=[-1]), reshape({z}, newshape=[-1])))")
+        model, expected = self.save(net), self.expected(net)
+        plan = self.ampc(*model, "--cpu", "skylake-avx512", "--precision", "fp32", "--emit", "plan").stdout
+        self.assertEqual((plan.count("5 abreast"), plan.count("5 positions abreast")), (2, 2), plan)
+        for cpu, precision in ("skylake-avx512", "fp32"), ("haswell", "fp16"):
+            found = self.run_model(model, "--imitate", cpu, "--precision", precision)
+            self.assertLess(error_of(found, expected), 1e-6 if precision == "fp32" else 1e-2)
+        wide, plain = (self.run_model(model, "--imitate", cpu, "--precision", "bf16", "--reproducible")
+                       for cpu in ("skylake-avx512", "cortex-m4"))
+        np.testing.assert_array_equal(wide, plain)
+
+    def test_threads_share_a_resize_that_transposes(self):
+        net = Network((1, 6, 9, 21))
+        y = net.call('image.resize2d(%x, size=[45, 70], layout="NHWC")')
+        net.call(f"transpose({y}, axes=[0, 3, 1, 2])")
+        model, flags = self.save(net), ["--precision", "fp32", "--imitate", "haswell", "--threads", "3"]
+        self.assertIn("9 units on 3 workers\n    tile: 8 vectors along i0, transposed",
+                      self.ampc(*model, *flags, "--emit", "plan").stdout)
         self.assertLess(error_of(self.run_model(model, *flags), self.expected(net)), 1e-6)
 
     def test_a_nan_reaches_only_the_outputs_that_read_it(self):
