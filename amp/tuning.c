@@ -227,6 +227,12 @@ static Tuning *tune_space(Tuner *tuner, double max_error, Tuning **spare) {
     return NULL;
 }
 
+static bool has_floats_to_narrow(const Graph *graph) {
+    for (int i = 0; i < graph->node_count; i++)
+        if (graph->nodes[i]->kind == NODE_CALL && !exemption(graph->nodes[i])) return true;
+    return false;
+}
+
 static void explain_failure(const Tuner *tuner, double max_error) {
     Context *context = tuner->context;
     const Goal *goal = tuner->goal;
@@ -239,8 +245,8 @@ static void explain_failure(const Tuner *tuner, double max_error) {
     if (goal->rewrite.narrow_io && !tuner->over_budget)
         diagnose_note(context, NOWHERE, "with --narrow-io, inputs and outputs are rounded in every plan");
     if (tuner->over_budget) diagnostics_adopt(context, tuner->over_budget);
-    bool tried_integers = goal->gains && goal->gains->allows_integers;
-    if (goal->gains && !tried_integers && tuner->over_budget)
+    if (goal->gains && !goal->gains->allows_integers && tuner->over_budget &&
+        has_floats_to_narrow(tuner->anatomy->graph))
         diagnose_note(context, NOWHERE,
                       "--precision auto keeps float32 where it cannot show that 16 bits will do%s; "
                       "--precision fp16 or bf16 builds without that check",

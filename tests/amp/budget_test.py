@@ -74,3 +74,9 @@ class BudgetTest(StackTest):
 
     def test_a_bound_needs_samples(self):
         self.assert_refused([*MODEL[:3], "-o", "net.o", "--max-error=0.1"], "--input", status=2)
+
+    def test_a_model_of_integers_is_not_told_to_narrow_its_floats(self):
+        for dtype, is_told in ("int8", False), ("float32", True):
+            model = self.write("relu.ir", f"def @main(%x: Tensor[(64), {dtype}]) {{ nn.relu(%x) }}")
+            message = self.ampc(model, "--max-ram=16", "-o", "net.o", status=1).stderr
+            self.assertEqual("keeps float32" in message, is_told, message)

@@ -1,9 +1,7 @@
 """`ampc run` reads what NumPy writes, and NumPy reads what `ampc run` writes."""
 
-import re
-
 import numpy as np
-from command import ROOT, CommandTest
+from command import CommandTest
 
 MODEL = """def @main(%x: Tensor[(2, 3), float32], %w: Tensor[(2, 3), float32], output_tensor_names=["sum", "less"]) {
   (%x + %w, %x < %w)
@@ -25,12 +23,3 @@ class NumpyTest(CommandTest):
                     self.assertEqual(outputs.files, ["sum", "less"])
                     np.testing.assert_array_equal(outputs["sum"], X + W, strict=True)
                     np.testing.assert_array_equal(outputs["less"], X < W, strict=True)
-
-    def test_the_manuals_example_computes_what_it_says(self):
-        manual = (ROOT / "docs/language.md").read_text(encoding="utf-8")
-        self.write("net.ir", re.search(r"```relay\n(.*?)```", manual, re.DOTALL)[1])
-        x = np.linspace(-1, 1, 8, dtype="f4")[None]
-        np.savez(self.folder / "in.npz", **{"x": x, "fc.weight": np.eye(8)})
-        self.ampc("run", "net.ir", "--precision", "fp32", "--input", "in.npz", "-o", "y.npy")
-        want = (x[:, 4:] * 0.5 + 1) / (1 + np.exp(-x[:, :4]))
-        np.testing.assert_allclose(np.load(self.folder / "y.npy"), want, rtol=1e-5)

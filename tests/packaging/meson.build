@@ -6,6 +6,7 @@ command_tests += [
   'includes_test',
   'install_test',
   'manual_test',
+  'model_snippets_test',
   'package_test',
   'snippets_test',
   'zephyr_test',
