@@ -59,8 +59,15 @@ static void prefetch_share(const Block *block, Panel *panel, int64_t tiles) {
     const Access *weights = &kernel_weights_load(block->frame->kernel)->access;
     Tile *tile = &panel->tile;
     Value next = to_slice(emitter, tile, panel->next_weights, weights->buffer->dtype, weights->strides[1]);
-    tile->prefetches[tile->prefetch_count++] =
-        (Prefetch){v_variable(emitter, next), bytes_per_pass(block, panel, tiles)};
+    Prefetch prefetch = {v_variable(emitter, next), bytes_per_pass(block, panel, tiles)};
+    /* A block of a run-time length is seldom full. Each time that its tiles are halved, they fetch twice as fast. */
+    for (; block->position_pixels && tiles > 1 && prefetch.bytes_per_pass < MOST_PREFETCHED; tiles /= 2) {
+        Value slower = prefetch.advance ? prefetch.advance : v_index(emitter, prefetch.bytes_per_pass);
+        Value is_short = v_index_less(emitter, block->pixels, v_index(emitter, tiles * block->schedule->rows * 3 / 4));
+        prefetch.bytes_per_pass = minimum(bytes_per_pass(block, panel, tiles / 2), MOST_PREFETCHED);
+        prefetch.advance = v_select(emitter, is_short, v_index(emitter, prefetch.bytes_per_pass), slower);
+    }
+    tile->prefetches[tile->prefetch_count++] = prefetch;
 }
 
 void stream_weights(const Block *block, Panel *panel) {

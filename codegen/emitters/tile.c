@@ -58,7 +58,8 @@ void emit_prefetch(Emitter *emitter, const Prefetch *prefetch) {
     Value next = v_get(emitter, prefetch->next);
     for (int64_t byte = 0; byte < prefetch->bytes_per_pass; byte += CACHE_LINE)
         v_prefetch(emitter, v_offset(emitter, next, DTYPE_UINT8, byte));
-    v_set(emitter, prefetch->next, v_offset(emitter, next, DTYPE_UINT8, prefetch->bytes_per_pass));
+    Value advance = prefetch->advance ? prefetch->advance : v_index(emitter, prefetch->bytes_per_pass);
+    v_set(emitter, prefetch->next, v_advance(emitter, next, DTYPE_UINT8, advance));
 }
 
 /* A core fetches from memory a third faster if it reads several pages at once, since the hardware runs ahead within

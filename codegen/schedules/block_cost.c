@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "codegen/schedules/tiling.h"
+#include "codegen/targets/cache.h"
 #include "support/integer.h"
 
 enum {
@@ -152,6 +153,13 @@ int64_t block_units(const Kernel *kernel, const ContractSchedule *schedule) {
     return product(shape, (int)schedule->block_axis) * blocks * kernel_groups(kernel) * schedule->parts;
 }
 
+/* A single position uses each weight once. If they come from beyond the cache, it waits for them with any tile. */
+static double single_cost(const BlockModel *model, const ContractSchedule *schedule) {
+    double waiting = (double)constant_weight_bytes(model->kernel) / (double)kernel_groups(model->kernel);
+    return fmax(block_cost(model, schedule, inner_pixels(model->kernel, schedule)),
+                schedule->cold ? waiting / FAR_BYTES_A_CYCLE : 0);
+}
+
 double cost_of_blocks(const BlockModel *model, const ContractSchedule *schedule) {
     const Kernel *kernel = model->kernel;
     int64_t extent = kernel->window.axes[schedule->block_axis].outputs, inner = inner_pixels(kernel, schedule);
@@ -170,7 +178,7 @@ double cost_of_blocks(const BlockModel *model, const ContractSchedule *schedule)
     cost *= (double)repeats;
     cost = model->target->bare_metal ? cost + code * model->code_price : cost * (1 + 2e-6 * code);
     if (type_extent(&kernel->result.space, (int)schedule->block_axis)) /* some calls have a single position */
-        cost += (double)(repeats * extent) / POSITIONS_PER_SINGLE * block_cost(model, schedule, inner);
+        cost += (double)(repeats * extent) / POSITIONS_PER_SINGLE * single_cost(model, schedule);
     if (model->saves_memory) cost *= 1 + model->memory_price * fmin(bytes / SMALL_BLOCK_BYTES, 1);
     if (model->line_bytes) {
         int64_t stored = kernel_columns(kernel) * dtypes[kernel_output(kernel)->dtype].bytes;

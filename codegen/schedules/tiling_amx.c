@@ -10,13 +10,14 @@
 #include <math.h>
 
 #include "codegen/schedules/amx_rows.h"
+#include "codegen/targets/cache.h"
 #include "support/integer.h"
 
 /* In cycles, from the chapter on AMX in Intel's optimization manual. */
 enum { PRODUCT = 16, PRODUCT_LATENCY = 52, LOAD = 8, STORE = 16, CONFIGURE = 204 };
 
 /* Bytes in a cycle. The second-level cache peaks at 48, which strided loads do not reach. */
-enum { LEVEL2_RATE = 36, FAR_RATE = 8 };
+enum { LEVEL2_RATE = 36 };
 
 enum {
     SHORT_BLOCKS = 32, /* every length of block up to this is tried */
@@ -96,7 +97,8 @@ static double block_cycles(const Search *search, const ContractSchedule *schedul
     int64_t strips = divide_up(amx_row_count(schedule, rows, positions), schedule->rows), pairs = strips / AMX_STRIPS;
     double panel = (double)pairs * tile_cycles(search, schedule, rows, AMX_STRIPS, level2_bytes) +
                    (double)(strips % AMX_STRIPS) * tile_cycles(search, schedule, rows, 1, level2_bytes);
-    double cycles = overlapped(panel * (double)search->panels, fetches_weights ? search->weight_bytes / FAR_RATE : 0);
+    double cycles =
+        overlapped(panel * (double)search->panels, fetches_weights ? search->weight_bytes / FAR_BYTES_A_CYCLE : 0);
     double last = 2 * PRODUCT_LATENCY + (double)(schedule->vectors * schedule->rows) * finishing_cycles(search->kernel);
     return cycles +
            (double)schedule->parts * (last + (schedule->staged ? staging_cycles(search->kernel, schedule) : 0));

@@ -18,7 +18,6 @@
 enum {
     LONGEST_CHAIN = 6,
     MOST_GROWTH_PERCENT = 10, /* of the workspace */
-    FAR_BYTES_A_CYCLE = 8,
     SLID_BYTES_A_CYCLE = 8,
     CALL_CYCLES = 500,        /* with the time in which the core learns the kernel's loops again */
     SHARED_CALL_CYCLES = 4000 /* one that the threads have to meet for */

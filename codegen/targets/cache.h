@@ -6,7 +6,10 @@
 
 #include "codegen/targets/target.h"
 
-enum { CACHE_LINE = 64 };
+enum {
+    CACHE_LINE = 64,
+    FAR_BYTES_A_CYCLE = 8 /* that one core gets from beyond its second-level cache */
+};
 
 /* The bytes of the second-level cache that can be counted on. Its sets fill unevenly, because pages lie anywhere. */
 static inline double usable_cache(const Target *target) {
