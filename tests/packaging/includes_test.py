@@ -23,7 +23,7 @@ ALLOWED = {
     "codegen/emitters/": [*BASE, *INTERFACE, "codegen/targets/", "codegen/kernels/", "codegen/schedules/",
                           "codegen/plan/", "codegen/emit/", "runtime_stub/ampc_dnnl.h"],
     "codegen/search/": [*BASE, *INTERFACE, "codegen/kernels/", "codegen/schedules/", "codegen/plan/",
-                        "codegen/emitters/entry.h"],
+                        "codegen/targets/cache.h", "codegen/emitters/entry.h"],
     "codegen/": [*BASE, "codegen/targets/", "codegen/kernels/", "codegen/schedules/", "codegen/plan/",
                  "codegen/search/", "codegen/emitters/adapter.h", "codegen/emitters/peak.h"],
     "driver/": [*BASE, "frontend/", "amp/", *INTERFACE, "codegen/targets/", "codegen/emit/jit.h", "runtime_stub/"],
