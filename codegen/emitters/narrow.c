@@ -5,6 +5,8 @@
 #include "codegen/emitters/stage.h"
 #include "support/integer.h"
 
+enum { MOST_STRIDE = 2 }; /* that prefetches cover */
+
 /* Stages several groups as if they were one, with all their channels. */
 static void stage_groups(const Frame *frame, Cursor source, const Value *origins, int64_t groups) {
     Kernel merged = *frame->kernel;
@@ -31,18 +33,40 @@ static NarrowTile moved(NarrowTile tile, int axis, Value outputs) {
     return tile;
 }
 
+/* What the staging loads, without its store. */
+static Cursor source_loads(const NarrowTile *tile) {
+    Cursor source = tile->source;
+    Expression *loads = arena_copy(source.emitter->context, source.expression, sizeof *loads);
+    loads->count -= tile->frame->schedule->narrow.blocks.staged != 0;
+    source.expression = loads;
+    return source;
+}
+
+/* An image of a few channels is seldom in the cache, and staging would only wait for it. So each tile asks for its own
+ * pixels of the next block, whether their channels lie together or in planes. With more channels that costs too much.
+ */
+static void prefetch_next_block(const NarrowTile *tile) {
+    const Kernel *kernel = tile->frame->kernel;
+    const ContractSchedule *blocks = &tile->frame->schedule->narrow.blocks;
+    int last = kernel->window.rank - 1, axis = (int)blocks->block_axis;
+    int64_t channels = kernel_channels(kernel), inputs = tile->pixels * tile->axes[last].stride;
+    if (!blocks->staged || axis != last - 1 || kernel_groups(kernel) > 1 || channels > MAX_INTERLEAVED) return;
+    for (int64_t line = 0; line < minimum(tile->axes[axis].stride, MOST_STRIDE); line++) {
+        Cursor next = cursor_step(source_loads(tile), axis, block_reach(kernel, blocks, axis) + line);
+        if (channels > 1) cursor_prefetch(next, channel_axis(kernel), inputs * channels);
+        for (int64_t plane = 0; plane < channels; plane++)
+            cursor_prefetch(cursor_step(next, channel_axis(kernel), plane), last, inputs);
+    }
+}
+
 /* A set of groups touches a few bytes of each pixel, a pattern that the hardware's prefetcher does not detect. So each
  * tile asks for its own pixels of the next set. */
 static void prefetch_next_set(const NarrowTile *tile) {
-    enum { MOST_STRIDE = 2 };
     const Kernel *kernel = tile->frame->kernel;
     int last = kernel->window.rank - 1, channels = channel_axis(kernel);
     if (tile->groups == kernel_groups(kernel) || tile->frame->schedule->narrow.order.form == NARROW_POSITIONS) return;
-    Cursor source = cursor_step(tile->source, group_axis(kernel), tile->groups);
+    Cursor source = cursor_step(source_loads(tile), group_axis(kernel), tile->groups);
     Cursor result = cursor_step(tile->result, group_axis(kernel), tile->groups);
-    Expression loads = *source.expression;
-    loads.count -= tile->frame->schedule->narrow.blocks.staged != 0;
-    source.expression = &loads;
     for (int axis = 0; axis <= last; axis++) source = cursor_step(source, axis, kernel->window.axes[axis].before);
     int64_t lines = last ? minimum(tile->axes[last - 1].stride, MOST_STRIDE) : 1;
     int64_t inputs = tile->pixels * minimum(tile->axes[last].stride, MOST_STRIDE);
@@ -93,6 +117,7 @@ static void walk_block(NarrowTile tile, const Value *firsts, int axis) {
     EMIT_RANGE (emitter, pixel, zero, end, tile.pixels) {
         NarrowTile next = moved(tile, axis, pixel.index);
         prefetch_next_set(&next);
+        prefetch_next_block(&next);
         run_tile(next, firsts);
     }
     if (!tail) return;

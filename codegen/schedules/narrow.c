@@ -120,7 +120,11 @@ static int64_t shared_inputs(const Search *search, const LaneOrder *order, int64
 static double input_loads(const Search *search, const LaneOrder *order) {
     int64_t lanes = search->target->lanes;
     if (order->form == NARROW_POSITIONS) return 1.5 * load_operations(search->line->stride, lanes);
-    return order->depth == lanes && kernel_channels(search->kernel) % lanes ? 1.5 : 1;
+    int64_t channels = kernel_channels(search->kernel);
+    /* With AVX-512, an ordinary tile of one vector loads within each multiply-add, and makes only one in a cycle. With
+     * a single channel, LLVM finds that the pixels share those loads. */
+    if (order->depth == 1 && lanes == 16 && kernel_columns(search->kernel) <= lanes && channels > 1) return 1.25;
+    return order->depth == lanes && channels % lanes ? 1.5 : 1;
 }
 
 /* Of so many steps whose weights are held together. */
