@@ -1,17 +1,11 @@
 /* map.c - a nest of loops around one expression, with the last axis in vectors; or for a scatter, in strict order. */
 #include "codegen/emitters/emitters.h"
 
-static bool varies_along(const Term *term, int axis) {
-    for (int i = 0; i < MAX_OPERANDS; i++)
-        if (term->operands[i] && varies_along(term->operands[i], axis)) return true;
-    return term->access.strides[axis] != 0;
-}
-
 /* A scatter may take vectors too, if it moves whole rows: the elements of one row never collide. */
 static bool takes_vectors(const Kernel *kernel, int axis) {
     const Term *store = expression_root(&kernel->result);
     return kernel->kind == KERNEL_MAP ||
-           (store->access.strides[axis] && !varies_along(store->operands[INDEX_OPERAND], axis));
+           (store->access.strides[axis] && !term_varies_along(store->operands[INDEX_OPERAND], axis));
 }
 
 /* A vector or less, from `count` positions of an axis: the only one, or else the one before the last, abreast. */

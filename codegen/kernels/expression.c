@@ -104,6 +104,12 @@ bool term_is_leaf(const Term *term) {
     return term->size == 1;
 }
 
+bool term_varies_along(const Term *term, int axis) {
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        if (term->operands[i] && term_varies_along(term->operands[i], axis)) return true;
+    return term->access.strides[axis] != 0;
+}
+
 bool term_is_plain_load(const Term *term) {
     return term->kind == TERM_LOAD && term_is_leaf(term);
 }

@@ -131,6 +131,7 @@ const Term *term_both(Context *context, const Term *first, const Term *second);
 bool term_is_leaf(const Term *term);
 bool term_is_plain_load(const Term *term);
 bool term_is_constant_load(const Term *term);
+bool term_varies_along(const Term *term, int axis); /* by its accesses and those of its operands; a sum has none */
 
 /* What the integers of a constant stand for, if the term loads one that is stored in blocks; else NULL. */
 const Blocks *term_blocks(const Term *term);

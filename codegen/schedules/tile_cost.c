@@ -102,7 +102,8 @@ double load_operations(int64_t stride, int64_t lanes) {
 static double access_operations(const Term *term, int axis, Wrap wrap, int64_t lanes) {
     int64_t stride = term->access.strides[axis], apart = term->access.strides[wrap.axis];
     bool wraps = wrap.run && wrap.run < lanes, loads = term->kind == TERM_LOAD;
-    if (loads && term->operands[INDEX_OPERAND]) return lane_by_lane(stride == 1 && !wraps ? 1 : 2, lanes);
+    const Term *index = loads ? term->operands[INDEX_OPERAND] : NULL;
+    if (index && (stride != 1 || (wraps && term_varies_along(index, wrap.axis)))) return lane_by_lane(2, lanes);
     if (!wraps || apart == wrap.run * stride) return (loads ? load_operations : lane_by_lane)(stride, lanes);
     int64_t runs = lanes / wrap.run, pieces = stride == 1 ? runs : apart == 1 ? wrap.run : lanes;
     int64_t span = (runs - 1) * llabs(apart) + (wrap.run - 1) * llabs(stride) + 1;

@@ -11,13 +11,6 @@ static int axis_with_stride(const Type *space, const Access *access, int64_t str
     return axis;
 }
 
-/* Whether the term is the same at all the points that one vector is loaded from. */
-static bool is_uniform(const Term *term, const MapSchedule *map) {
-    for (int i = 0; i < MAX_OPERANDS; i++)
-        if (term->operands[i] && !is_uniform(term->operands[i], map)) return false;
-    return !term->access.strides[map->along] && (map->word == 1 || !term->access.strides[map->word_axis]);
-}
-
 /* Whether every load takes a vector along the schedule's axis from adjacent elements, or from one. */
 static bool loads_along(const Expression *expression, const MapSchedule *map) {
     bool moves = false;
@@ -25,7 +18,8 @@ static bool loads_along(const Expression *expression, const MapSchedule *map) {
         int64_t stride = term->access.strides[map->word > 1 ? map->word_axis : map->along];
         if (stride < 0 || stride > 1 || term->access.strides[map->along] != stride * map->word) return false;
         const Term *index = term->kind == TERM_LOAD ? term->operands[INDEX_OPERAND] : NULL;
-        if (term->kind == TERM_STORE || (index && !is_uniform(index, map))) return false;
+        if (index && (map->word > 1 || term_varies_along(index, (int)map->along))) return false;
+        if (term->kind == TERM_STORE) return false;
         moves |= stride && term->kind == TERM_LOAD;
     }
     return moves;
