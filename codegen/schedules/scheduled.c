@@ -10,7 +10,7 @@ static void (*const passes[])(Scheduler *) = {
     roughen_functions,    /* a GELU in parts becomes one function */
     recompute_masks,      /* those of attention are not stored */
     join_kernels,         /* neighbours become one kernel with several stores or sums */
-    choose_flushing,      /* gated layers take subnormals for zero, where nothing can tell */
+    choose_flushing,      /* some layers take subnormals for zero, where nothing can tell */
     offload_kernels,      /* hands contractions to oneDNN, with maps before and after them */
     split_batches,        /* cuts layers with large activations down to one sample */
     merge_axes,           /* makes the loops few and long */

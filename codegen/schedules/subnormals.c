@@ -1,10 +1,13 @@
 /* subnormals.c - choose the layers that have an x86 core take subnormals for zero while they run (emit/flushing.h).
- * A sigmoid that is shut gives numbers near the least normal one, and so does a softmax. Flushing them changes a value
- * by next to nothing, unless a logarithm, a division or a comparison tells it from zero. A value that such an operation
- * may yet see is *watched*, and a layer that has one keeps its subnormals. */
+ * A sigmoid that is shut gives numbers near the least normal one, and so does a softmax. Training leaves
+ * them among the weights of channels that have died. Flushing them changes a value by next to nothing, unless a
+ * logarithm, a division or a comparison tells it from zero. A value that such an operation may yet see is *watched*,
+ * and a layer that has one keeps its subnormals. */
+#include <float.h>
 #include <math.h>
 
 #include "codegen/schedules/scheduler.h"
+#include "support/integer.h"
 
 enum { LEAST_PRODUCTS = 1 << 14 }; /* in a smaller layer, changing the mode is not repaid */
 
@@ -87,12 +90,34 @@ static void note_gates(const Kernel *kernel, NameTable *gates) {
 
 /* Whether it ends in a sigmoid, or multiplies its source by a gate. */
 static bool breeds_subnormals(const Kernel *kernel, const NameTable *gates) {
-    if (kernel_macs(kernel) < LEAST_PRODUCTS || kernel->window.dtype != DTYPE_FLOAT32) return false;
+    if (kernel_macs(kernel) < LEAST_PRODUCTS) return false;
     for (const Term *term = kernel->window.source.terms; term <= expression_root(&kernel->window.source); term++)
         if (term->kind == TERM_APPLY && term->op == SCALAR_MULTIPLY &&
             (contains(gates, term->operands[0]) || contains(gates, term->operands[1])))
             return true;
     return has_operation(&kernel->result, SCALAR_SIGMOID);
+}
+
+/* Whether subnormals lie among weights of an ordinary size. A sample finds them if they are enough to cost time. */
+static bool has_dead_weights(const Kernel *kernel) {
+    enum { RUNS = 64, RUN = 256, ENOUGH = 8 };
+    const Term *load = kernel_weights_load(kernel);
+    if (!term_is_constant_load(load)) return false;
+    const Tensor *weights = load->access.buffer->constant->constant;
+    int64_t count = type_elements(&weights->type);
+    int subnormals = 0;
+    bool has_ordinary = false;
+    for (int64_t first = 0; dtypes[weights->type.dtype].is_float && first < count;
+         first += maximum(count / RUNS, RUN)) {
+        Scalar values[RUN];
+        int64_t length = minimum(RUN, count - first);
+        tensor_read(weights, first, length, values);
+        for (int64_t i = 0; i < length; i++) {
+            subnormals += values[i].real != 0 && fabs(values[i].real) < FLT_MIN;
+            has_ordinary |= fabs(values[i].real) > FLT_EPSILON;
+        }
+    }
+    return subnormals >= ENOUGH && has_ordinary;
 }
 
 /* Without F16C, widening a float16 goes through a subnormal float32. */
@@ -104,6 +129,10 @@ void choose_flushing(Scheduler *scheduler) {
     for (int i = 0; i < scheduler->kernel_count; i++) note_gates(&scheduler->kernels[i].kernel, &gates);
     for (int i = scheduler->kernel_count - 1; i >= 0; i--) {
         Kernel *kernel = &scheduler->kernels[i].kernel;
-        if (!trace_watched(kernel, &watched) && breeds_subnormals(kernel, &gates)) kernel->window.flushes = true;
+        if (trace_watched(kernel, &watched) || !kernel_weights(kernel) || kernel->window.dtype != DTYPE_FLOAT32)
+            continue;
+        /* The code for a weights file may not depend on their values. */
+        kernel->window.flushes = breeds_subnormals(kernel, &gates) ||
+                                 (!scheduler->options->interface_for_weights && has_dead_weights(kernel));
     }
 }

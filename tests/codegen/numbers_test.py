@@ -80,6 +80,15 @@ class SubnormalTest(ModelTest):
         code = self.ampc("net.ir", "--weights=weights.npz", "--precision=fp32", "--cpu=haswell", "--emit=asm").stdout
         self.assertEqual((code.count("stmxcsr"), code.count("ldmxcsr")), (1, 2))
 
+    def test_a_layer_flushes_subnormal_weights_only_beside_ordinary_ones(self):
+        x, w = RANDOM.normal(size=(32, 32)) * 1e20, RANDOM.normal(size=(32, 32))
+        for scale, flushes in (np.where(np.arange(32) % 4, 1, 1e-40), True), (1e-40, False):
+            [y] = self.results("nn.dense(%x, %w)", {"x": x}, {"w": w * scale}, "--precision=fp32")
+            wanted = x @ np.float32(w * scale).T
+            np.testing.assert_allclose(y, wanted, atol=1e-5 * abs(wanted).max())
+            code = self.ampc("net.ir", "--weights=weights.npz", "--precision=fp32", "--cpu=haswell", "--emit=asm").stdout
+            self.assertEqual("ldmxcsr" in code, flushes)
+
     def test_subnormals_stay_where_they_can_be_told_from_zero(self):
         forms = {"log(sigmoid(nn.dense(%shut * 4f, %w)) + 1e-38f)": math.log(1e-38),
                  "nn.dense(%tiny * %tiny, %w)": 1e-40,
