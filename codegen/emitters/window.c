@@ -93,22 +93,13 @@ static void add_line_of_padding(const Line *line, const Tile *tile, Value weight
         v_set(emitter, tile->sums[pixel], v_multiply_add(emitter, total, padding, v_get(emitter, tile->sums[pixel])));
 }
 
-static bool fits_int16(const Expression *operand) {
-    Dtype dtype = expression_root(operand)->dtype;
-    return dtype == DTYPE_INT8 || dtype == DTYPE_UINT8 || dtype == DTYPE_INT16;
-}
-
-/* x86 multiplies 32-bit integers at half speed. If both factors fit in 16 bits, a dot product of halves serves instead,
- * once the tap's upper half is zero. */
 static Value add_product(const Line *line, Value input, Value tap, Value sum) {
     Emitter *emitter = line->frame->emitter;
     const WindowSum *window = &line->frame->kernel->window;
     if (has_halves(line->frame)) return v_multiply_add_halves(emitter, input, tap, sum);
     if (window->float16_sums) return v_imitate_halves(emitter, input, tap, sum, window->sums_switch);
-    const MultiplyAdd *dot = target_int16_dot(emitter->target);
-    if (!dot || emitter->target->lanes == 1 || window->dtype != DTYPE_INT32 || !fits_int16(&window->source) ||
-        !fits_int16(&window->weights))
-        return v_multiply_add(emitter, input, tap, sum);
+    const MultiplyAdd *dot = window_instruction(emitter->target, line->frame->kernel);
+    if (multiply_add_is_plain(dot)) return v_multiply_add(emitter, input, tap, sum);
     Value lower_half = v_convert(emitter, DTYPE_INT32, DTYPE_UINT16, tap);
     return v_dot(emitter, dot, input, v_convert(emitter, DTYPE_UINT16, DTYPE_INT32, lower_half), sum);
 }

@@ -31,7 +31,7 @@ static void count_products(const Target *target, const ScheduledKernel *schedule
     if (schedule->method == METHOD_CONTRACT)
         facts->instruction = (int)schedule->contract.multiplication.instruction;
     else if (kernel_weights(kernel))
-        facts->instruction = (int)plain_multiplication(target, kernel).instruction;
+        facts->instruction = (int)(window_instruction(target, kernel) - multiply_adds);
 }
 
 static void count_work(const Target *target, const ScheduledKernel *scheduled, double share, StepFacts *facts) {

@@ -59,6 +59,20 @@ Multiplication plain_multiplication(const Target *target, const Kernel *kernel) 
     return (Multiplication){row, .storage = storage_of(term_blocks(kernel_weights_load(kernel)))};
 }
 
+static bool fits_int16(const Expression *operand) {
+    Dtype dtype = expression_root(operand)->dtype;
+    return dtype == DTYPE_INT8 || dtype == DTYPE_UINT8 || dtype == DTYPE_INT16;
+}
+
+/* x86 multiplies 32-bit integers at half speed, so a dot product of halves serves where both factors fit. */
+const MultiplyAdd *window_instruction(const Target *target, const Kernel *kernel) {
+    const WindowSum *window = &kernel->window;
+    const MultiplyAdd *dot = target_int16_dot(target);
+    bool suits = dot && target->lanes > 1 && window->dtype == DTYPE_INT32 && fits_int16(&window->source) &&
+                 fits_int16(&window->weights);
+    return suits ? dot : &multiply_adds[plain_multiplication(target, kernel).instruction];
+}
+
 /* Fills in what a dot product needs done to the operands. False if nothing would make them suit it. */
 static bool adapt(Multiplication *multiplication, const Kernel *kernel, bool repacked) {
     const MultiplyAdd *instruction = instruction_of(multiplication);

@@ -46,6 +46,9 @@ END_WITHOUT_PADDING
 Multiplication choose_multiplication(const CodegenOptions *options, const Kernel *kernel);
 Multiplication plain_multiplication(const Target *target, const Kernel *kernel);
 
+/* That of a depthwise layer. A dot product takes one tap at a time, so the upper half of each weight must be zero. */
+const MultiplyAdd *window_instruction(const Target *target, const Kernel *kernel);
+
 /* Whether its sums are float16 by the target's own instruction. Otherwise any such sums are imitated in float32. */
 bool sums_halves(const Target *target, const Kernel *kernel);
 
