@@ -73,6 +73,27 @@ static Value upper_product_by_halves(Emitter *emitter, Value a, Value b, bool ro
     return add(emitter, upper, high_half(emitter, middle));
 }
 
+/* x86 multiplies the even lanes of two vectors to 64 bits. Taking the even lanes and then the odd ones saves the dozen
+ * shuffles that widening each half of a vector would take. */
+static Value rounded_upper_by_pairs(Emitter *emitter, Value a, Value b) {
+    int width = width_of(a), *uppers = NEW_ARRAY(emitter->context, int, width);
+    LLVMTypeRef pairs = vector_type(LLVMInt64TypeInContext(emitter->llvm), width / 2);
+    Value products[2];
+    for (int odd = 0; odd < 2; odd++) {
+        Value factors[] = {a, b};
+        for (int i = 0; i < 2; i++) {
+            Value both = LLVMBuildBitCast(emitter->builder, factors[i], pairs, "");
+            factors[i] =
+                LLVMBuildAShr(emitter->builder, odd ? both : shift_left(emitter, both, 32), pattern(both, 32), "");
+        }
+        Value product = multiply(emitter, factors[0], factors[1]);
+        product = add(emitter, product, pattern(product, INT64_C(1) << 31));
+        products[odd] = LLVMBuildBitCast(emitter->builder, product, LLVMTypeOf(a), "");
+    }
+    for (int lane = 0; lane < width; lane++) uppers[lane] = lane % 2 ? width + lane : lane + 1;
+    return v_shuffle(emitter, products[0], products[1], uppers, width);
+}
+
 /* Where an instruction is named, LLVM would find it only if the operands were widened in the same loop. */
 Value math_multiply_upper(Emitter *emitter, Value a, Value b) {
     const Target *target = emitter->target;
@@ -93,6 +114,8 @@ Value math_add_fraction(Emitter *emitter, Value x, Value fraction) {
     if (target->has_dsp && width_of(x) == 1)
         return call_assembly(emitter, "smmlar $0, $1, $2, $1", "=r,r,r", LLVMTypeOf(x), (Value[]){x, fraction}, 2);
     if (target->is_thumb1) return add(emitter, x, upper_product_by_halves(emitter, x, fraction, true));
+    if (target->architecture == ARCHITECTURE_X86_64 && width_of(x) % 4 == 0)
+        return add(emitter, x, rounded_upper_by_pairs(emitter, x, fraction));
     Value upper = add(emitter, x, math_multiply_upper(emitter, x, fraction));
     return add(emitter, upper, shift_right(emitter, multiply(emitter, x, fraction), 31));
 }

@@ -251,12 +251,17 @@ static const Term *narrow_chain(const Target *target, const Expression *expressi
     return term_convert(context, upper, DTYPE_INT64);
 }
 
+/* x86's vectors have neither of Arm's instructions, and do best with the form that scalars take. */
+static bool takes_vector_form(const Target *target) {
+    return target->lanes > 1 && target->architecture != ARCHITECTURE_X86_64;
+}
+
 /* A replacement no longer matches, but it moves the other terms, so the search starts again after each. */
 static void cheapen_expression(const Scheduler *scheduler, const Node *node, Expression *expression) {
     for (int i = 0; i < expression->count; i++) {
         Rescaling rescaling = {scheduler->context, node};
         const Term *cheaper = find_rescaling(expression, &expression->terms[i], &rescaling)
-                                  ? (scheduler->target->lanes > 1 ? for_vectors : for_scalars)(&rescaling)
+                                  ? (takes_vector_form(scheduler->target) ? for_vectors : for_scalars)(&rescaling)
                                   : narrow_chain(scheduler->target, expression, &expression->terms[i], &rescaling);
         if (!cheaper) continue;
         *expression = expression_replace(scheduler->context, expression, rescaling.last, cheaper);

@@ -157,6 +157,18 @@ class IntegerTest(NetworkTest):
             for flags in [], ["--imitate", "cascadelake"], ["--threads", "3"], ["--reproducible"]:
                 np.testing.assert_array_equal(self.run_model(model, *flags), expected, str(flags))
 
+    def test_vectors_rescale_any_sum_as_tensorflow_lite_does(self):
+        net = IntegerNetwork(50, 1)
+        factors = np.resize(np.int32([1, -3, 1 << 24, 12345, -(1 << 24) + 1]), 37)  # ties, and the lowest int32
+        multipliers = np.resize(np.int32([1 << 30, 0, 2000000000, 1234567890]), 37)
+        sums, expected = net.x * factors, []
+        for shifts in np.resize(np.int32([-1, -2, -3, -13, -31, -24, -7]), 37), np.resize(np.int32([0, -1, -9]), 37):
+            net.keep(f'fixed_point_scale(cast(%x, dtype="int32") * {net.constant(factors)}, '
+                     f"{net.constant(multipliers)}, {net.constant(shifts)}) + 5")
+            expected.append(requantize(sums.astype(np.int64), multipliers, shifts) + 5)
+        for flags in [], ["--target", self.execute("cc", "-dumpmachine").stdout.strip()]:
+            np.testing.assert_array_equal(self.run_model(self.save(net), *flags), np.ravel(expected), str(flags))
+
     def test_a_dense_layer_is_one_kernel_with_a_byte_for_each_weight(self):
         model = self.save(quantized_dense(8, 256, 64)[0])
         for cpu, instruction in [("cascadelake", "vpdpbusd"), ("alderlake", "vpdpbusd"), ("skylake-avx512", "vpmaddwd"),
