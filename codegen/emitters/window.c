@@ -2,9 +2,9 @@
  * outputs along the last axis, which is called the line. Where the channels are few, a vector holds several outputs
  * abreast, which then count as one pixel of the tile.
  * No tap is tested at run time. Along the line, each tile at a border has code of its own that knows which taps exist,
- * and every tile loads each of its inputs once. On the other axes, the taps that exist are worked out once, as the
- * bounds of a loop, or as a branch for each where the schedule unrolls that loop. Taps in the padding are skipped,
- * unless the padding has a value other than zero. */
+ * and every tile loads each input once for the taps in its registers. On the other axes, the taps that exist are worked
+ * out once, as the bounds of a loop, or as a branch for each where the schedule unrolls that loop. Taps in the padding
+ * are skipped, unless the padding has a value other than zero. */
 #include "codegen/emitters/emitters.h"
 
 #include "codegen/emit/halves.h"
@@ -43,10 +43,6 @@ static Dtype weight_dtype(const Kernel *kernel) {
     return kernel_weights_load(kernel)->access.buffer->dtype;
 }
 
-static WindowAxis tile_window(const Line *line, const Tile *tile) {
-    return (WindowAxis){tile->pixels, line->line.taps, line->line.stride * tile->abreast, line->line.dilation};
-}
-
 static Value as_sum(const Line *line, const Expression *operand, Value value) {
     Dtype dtype = dtype_widened(expression_root(operand)->dtype);
     return v_convert(line->frame->emitter, dtype, line->frame->kernel->window.dtype, value);
@@ -64,19 +60,21 @@ static Value load_input(const Line *line, const Tile *tile, Cursor source, int64
     return as_sum(line, &window->source, cursor_evaluate(place, group_axis(line->frame->kernel), tile->lanes, NULL));
 }
 
-static const Value *load_taps(const Line *line, const Tile *tile, Value weights) {
+static Value load_tap(const Line *line, const Tile *tile, Value weights, int64_t tap) {
     Emitter *emitter = line->frame->emitter;
     const Kernel *kernel = line->frame->kernel;
-    Value *taps = NEW_ARRAY(emitter->context, Value, line->line.taps);
+    Value place =
+        v_offset(emitter, weights, weight_dtype(kernel), tap ? tap * tap_stride(line->frame, line->line_axis) : 0);
+    if (has_halves(line->frame)) return v_load_halves(emitter, place, tile->lanes.width);
     Runs repeated = {1, tile->lanes.used / tile->abreast};
-    for (int64_t tap = 0; weights && tap < line->line.taps; tap++) {
-        Value place =
-            v_offset(emitter, weights, weight_dtype(kernel), tap ? tap * tap_stride(line->frame, line->line_axis) : 0);
-        taps[tap] = has_halves(line->frame)
-                        ? v_load_halves(emitter, place, tile->lanes.width)
-                        : as_sum(line, &kernel->window.weights,
-                                 v_load_runs(emitter, place, weight_dtype(kernel), repeated, tile->lanes));
-    }
+    return as_sum(line, &kernel->window.weights,
+                  v_load_runs(emitter, place, weight_dtype(kernel), repeated, tile->lanes));
+}
+
+/* So many of the line's, which are NULL for a pool. */
+static const Value *load_taps(const Line *line, const Tile *tile, Value weights, int64_t first, int64_t count) {
+    Value *taps = NEW_ARRAY(line->frame->emitter->context, Value, count);
+    for (int64_t i = 0; weights && i < count; i++) taps[i] = load_tap(line, tile, weights, first + i);
     return taps;
 }
 
@@ -84,7 +82,7 @@ static const Value *load_taps(const Line *line, const Tile *tile, Value weights)
 static void add_line_of_padding(const Line *line, const Tile *tile, Value weights) {
     Emitter *emitter = line->frame->emitter;
     const WindowSum *window = &line->frame->kernel->window;
-    const Value *taps = load_taps(line, tile, weights);
+    const Value *taps = load_taps(line, tile, weights, 0, line->line.taps);
     Value total = taps[0];
     for (int64_t tap = 1; tap < line->line.taps; tap++)
         total = v_binary(emitter, SCALAR_ADD, window->dtype, total, taps[tap]);
@@ -104,13 +102,15 @@ static Value add_product(const Line *line, Value input, Value tap, Value sum) {
     return v_dot(emitter, dot, input, v_convert(emitter, DTYPE_UINT16, DTYPE_INT32, lower_half), sum);
 }
 
-static void add_line_of_taps(const Line *line, const Tile *tile, Cursor source, Value weights) {
+/* As many taps of the line as stay in registers, from `first` on. */
+static void add_held_taps(const Line *line, const Tile *tile, Cursor source, Value weights, int64_t first) {
     Emitter *emitter = line->frame->emitter;
     const Kernel *kernel = line->frame->kernel;
-    const Value *taps = load_taps(line, tile, weights);
-    WindowAxis window = tile_window(line, tile);
+    WindowAxis window = {tile->pixels, minimum(line->line.taps - first, HELD_TAPS), line->line.stride * tile->abreast,
+                         line->line.dilation};
+    const Value *taps = load_taps(line, tile, weights, first, window.taps);
     for (int64_t offset = 0; offset != INT64_MAX; offset = window_next_input(&window, offset)) {
-        Value input = load_input(line, tile, source, offset);
+        Value input = load_input(line, tile, source, first * window.dilation + offset);
         for (int pixel = 0; input && pixel < tile->pixels; pixel++) {
             int64_t tap = window_tap(&window, pixel, offset);
             if (tap < 0) continue;
@@ -157,7 +157,7 @@ static void add_taps(const Line *line, const Tile *tile, Cursor source, Value we
     if (axis == schedule->line_axis && outside) {
         add_line_of_padding(line, tile, weights);
     } else if (axis == schedule->line_axis) {
-        add_line_of_taps(line, tile, source, weights);
+        for (int64_t tap = 0; tap < line->line.taps; tap += HELD_TAPS) add_held_taps(line, tile, source, weights, tap);
     } else if (schedule->unrolled) {
         for (int64_t tap = 0; tap < window->axes[axis].taps; tap++)
             EMIT_BOTH_WAYS (emitter, within, tap_is_within(line, axis, tap))

@@ -10,8 +10,8 @@ enum {
     WORTH_SPLITTING = 8192, /* a kernel of fewer vector operations takes longer to hand out to threads than to run */
     MAP_UNIT_VECTORS = 16,
     REDUCE_VECTORS = 4,
-    UNROLLED_TAPS = 7, /* a line is tiled only up to so many taps, and so many pixels of padding at either end */
-    BORDER_PIXELS = 8,
+    BORDER_PIXELS = 8,         /* at either end of a line, for a microcontroller's tiles */
+    MOST_LINE_PRODUCTS = 4096, /* in the code of a line, for a larger core's */
     MOST_LINES = 7,
     UNROLLED_WINDOW = 9
 };
@@ -86,7 +86,8 @@ static int64_t window_tile_pixels(const Target *target, Dtype dtype, const Windo
     bool is_long = is_float && target->level2_bytes && target->registers == 32 && line->taps >= 5;
     int64_t longest = is_long ? MAX_TILE_ROWS : target->bare_metal && is_float ? 5 : 8;
     int64_t most =
-        clamp((is_float ? target->registers : target->integer_registers) - line->taps - 2, is_float ? 1 : 2, longest);
+        clamp((is_float ? target->registers : target->integer_registers) - minimum(line->taps, HELD_TAPS) - 2,
+              is_float ? 1 : 2, longest);
     for (int64_t pixels = most; pixels * 2 > most; pixels--)
         if (line->outputs % pixels == 0) return pixels;
     return divide_up(line->outputs, divide_up(line->outputs, most));
@@ -114,15 +115,26 @@ static int64_t window_abreast(const Target *target, const Kernel *kernel, const 
     return abreast > 1 && line->stride == 1 && line->outputs >= 4 * abreast ? abreast : 1;
 }
 
+/* A tile's taps are written out, and each tile that reaches into the padding is another copy of them. A
+ * larger core has room for more of that code, which repays it if the taps are many and their inputs shared. */
+static bool should_tile(const Target *target, const Kernel *kernel) {
+    int last = kernel->window.rank - 1;
+    const WindowAxis *line = &kernel->window.axes[last];
+    int64_t after = window_reach(line, line->outputs) - line->before - kernel->window.source.space.shape[last];
+    if (line->taps <= HELD_TAPS && maximum(line->before, after) <= BORDER_PIXELS) return true;
+    int64_t pixels = minimum((line->before + maximum(after, 0)) / line->stride + 2 * MAX_TILE_ROWS, line->outputs);
+    bool gains = kernel_taps(kernel) > HELD_TAPS && line->taps > line->stride && line->outputs > 1;
+    return gains && target->level2_bytes && dtypes[kernel->window.dtype].is_float &&
+           line->taps <= MOST_LINE_PRODUCTS / maximum(pixels, MAX_TILE_ROWS);
+}
+
 /* A unit is one line along the last axis, in tiles; or, where that would take too much code, one position. */
 static Schedule schedule_window(const Conditions *conditions, const Kernel *kernel) {
     Schedule narrow;
     if (tile_narrow(conditions, kernel, &narrow)) return narrow;
     int last = kernel->window.rank - 1;
     const WindowAxis *line = &kernel->window.axes[last];
-    int64_t overhang = window_reach(line, line->outputs) - kernel->window.source.space.shape[last];
-    bool tiled = line->taps <= UNROLLED_TAPS && maximum(line->before, overhang - line->before) <= BORDER_PIXELS;
-    tiled &= !conditions->is_cut_finely;
+    bool tiled = !conditions->is_cut_finely && should_tile(conditions->target, kernel);
     int line_axis = tiled ? last : last + 1;
     const int64_t *outputs = kernel->result.space.shape;
     int64_t lines = tiled ? window_lines(conditions, kernel) : 1;

@@ -10,7 +10,6 @@
 
 enum {
     MOST_VECTORS_OF_COLUMNS = 3, /* a wider layer has few idle lanes */
-    MOST_LINE_TAPS = 7,          /* that NARROW_GROUPS keeps in registers */
     MOST_PIXELS = 16,
     TILE_CYCLES = 12
 };
@@ -214,7 +213,7 @@ static double ordinary_cycles(const Conditions *conditions, Search search, LaneO
     const Kernel *kernel = search.kernel;
     double outputs = (double)search.line->outputs, lanes = search.target->lanes;
     if (kernel->kind == KERNEL_WINDOW) {
-        double taps = (double)kernel_taps(kernel) * (search.line->taps > MOST_LINE_TAPS ? search.target->latency : 0.6);
+        double taps = 0.6 * (double)kernel_taps(kernel);
         double finish =
             evaluation_cycles(&kernel->result, group_axis(kernel), minimum(kernel_groups(kernel), order.width));
         return outputs * ceil((double)kernel_groups(kernel) / lanes) * (taps + finish);
@@ -233,7 +232,7 @@ static void consider_groups(Search *search) {
     const Kernel *kernel = search->kernel;
     int64_t lanes = search->target->lanes, span = round_up(kernel_columns(kernel), kernel_channels(kernel));
     int64_t groups = minimum(lanes / span, kernel_groups(kernel));
-    if (kernel->kind != KERNEL_CONTRACT || !groups || search->line->taps > MOST_LINE_TAPS) return;
+    if (kernel->kind != KERNEL_CONTRACT || !groups || search->line->taps > HELD_TAPS) return;
     if (expression_can_merge(&kernel->window.source, group_axis(kernel)) &&
         expression_can_merge(&kernel->result, group_axis(kernel)))
         consider(search, (LaneOrder){NARROW_GROUPS, lanes, .groups = groups, .span = span});

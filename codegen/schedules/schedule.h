@@ -28,6 +28,8 @@ typedef enum {
  * so many vectors of columns (output channels). */
 enum { MAX_TILE_ROWS = 14, MAX_TILE_VECTORS = 16 };
 
+enum { HELD_TAPS = 7 }; /* of a line, that a depthwise or grouped tile has in registers at once */
+
 /* The lanes of a vector lie along one axis. Where that is short, as a few channels are, they may wrap: after each `run`
  * of lanes they start again, at the next position of another axis. Those positions are said to lie abreast.
  * All zeros if the lanes do not wrap. */

@@ -91,6 +91,17 @@ class NarrowTest(NetworkTest):
                        for cpu in ("skylake-avx512", "cortex-m4"))
         np.testing.assert_array_equal(wide, plain)
 
+    def test_long_and_dilated_windows_are_tiled(self):
+        net = Network((1, 20, 7, 45))
+        y = net.call(f"nn.conv2d(%x, {net.weight(20, 1, 1, 31)}, groups=20, padding=[0, 30, 0, 0])")
+        y = net.call(f"nn.conv2d({y}, {net.weight(20, 1, 3, 3)}, groups=20, padding=[2, 12], dilation=[2, 12])")
+        y = net.call(f"nn.max_pool2d({y}, pool_size=[3, 13], padding=[1, 6])")
+        net.call(f"nn.conv2d({y}, {net.weight(20, 1, 2, 9)}, groups=20, padding=[0, 4], strides=[1, 2])")
+        model = self.save(net)
+        steps = [step["description"] for step in self.report(model, "--cpu", "haswell", "--precision", "fp32")["steps"]]
+        self.assertEqual(sum(step.startswith("window") and "tile 1x1" not in step for step in steps), 4, steps)
+        self.assertLess(error_of(self.run_model(model, "--precision", "fp32"), self.expected(net)), 1e-6)
+
     def test_threads_share_a_resize_that_transposes(self):
         net = Network((1, 6, 9, 21))
         y = net.call('image.resize2d(%x, size=[45, 70], layout="NHWC")')
