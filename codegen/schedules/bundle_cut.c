@@ -103,13 +103,20 @@ static bool saves_memory(const Cutter *cutter) {
     return cutter->thrift || !cutter->scheduler->target->level2_bytes;
 }
 
+/* Members keep their vectors along the line. Apart, they could fill them from several lines (short_axes.c). */
+static bool has_short_lines(const Cutter *cutter) {
+    const Type *space = &kernel_source(&cutter->stretch.members[0].kernel)->space;
+    return 2 * space->shape[space->rank - 1] <= cutter->scheduler->target->lanes;
+}
+
 /* Attention is bundled for memory as much as for speed. Anything else gains only if it would fall out of the cache. */
 static bool is_worthwhile(const Cutter *cutter) {
     const Stretch *stretch = &cutter->stretch;
     int64_t bytes = type_elements(&stretch->outer) * line_bytes(stretch);
     int64_t cache = cutter->scheduler->target->level1_bytes;
     if (!stretch_is_attention(stretch))
-        return !saves_memory(cutter) && !cutter->scheduler->options->step_work && bytes > cache;
+        return !saves_memory(cutter) && !cutter->scheduler->options->step_work && bytes > cache &&
+               !has_short_lines(cutter);
     return bytes > (saves_memory(cutter) ? FEW_SCORE_BYTES : cache / 2);
 }
 

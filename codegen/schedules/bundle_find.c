@@ -195,11 +195,19 @@ static bool follows_members(const Stretch *stretch, const Candidate *candidate) 
     return true;
 }
 
+/* Whether it is a map that would store its line one element at a time. On its own it moves whole patches. */
+static bool scatters(const Kernel *kernel) {
+    int axis = line_axis(&kernel->result);
+    return kernel->kind == KERNEL_MAP && kernel->result.space.shape[axis] > 1 &&
+           expression_root(&kernel->result)->access.strides[axis] > 1;
+}
+
 /* Inner axes are placed first, since they show where to split. Axes that a failed attempt has split stay so, which
  * does no harm. */
 static bool extend(Context *context, Stretch *stretch, Candidate candidate) {
     const Type *space = &candidate.kernel.result.space;
     if (!orient(context, stretch, &candidate.kernel)) return false;
+    if (scatters(&candidate.kernel) && stretch->members[0].kernel.kind == KERNEL_REDUCE) return false;
     const Term *link = find_dependent(stretch, &candidate.kernel, TERM_LOAD);
     Layout order = layout_of_strides(space, link->access.strides);
     for (int place = space->rank - 1; place >= 0; place--)

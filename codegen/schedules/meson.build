@@ -21,6 +21,7 @@ sources += files(
   'narrow_weights.c',
   'offload.c',
   'pack.c',
+  'planes.c',
   'print.c',
   'repack.c',
   'rescale.c',

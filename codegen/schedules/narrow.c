@@ -213,10 +213,11 @@ static double ordinary_cycles(const Conditions *conditions, Search search, LaneO
     const Kernel *kernel = search.kernel;
     double outputs = (double)search.line->outputs, lanes = search.target->lanes;
     if (kernel->kind == KERNEL_WINDOW) {
-        double taps = 0.6 * (double)kernel_taps(kernel);
-        double finish =
-            evaluation_cycles(&kernel->result, group_axis(kernel), minimum(kernel_groups(kernel), order.width));
-        return outputs * ceil((double)kernel_groups(kernel) / lanes) * (taps + finish);
+        int64_t groups = kernel_groups(kernel);
+        bool loads_pieces = 2 * groups <= order.width && !is_power_of_two(groups) && !search.target->masks_memory;
+        double taps = (loads_pieces ? 1.5 : 0.6) * (double)kernel_taps(kernel);
+        double finish = evaluation_cycles(&kernel->result, group_axis(kernel), minimum(groups, order.width));
+        return outputs * ceil((double)groups / lanes) * (taps + finish);
     }
     WindowAxis all = *search.line;
     all.outputs = product(kernel->result.space.shape, kernel->window.rank);

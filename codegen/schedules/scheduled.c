@@ -13,6 +13,7 @@ static void (*const passes[])(Scheduler *) = {
     choose_flushing,      /* some layers take subnormals for zero, where nothing can tell */
     offload_kernels,      /* hands contractions to oneDNN, with maps before and after them */
     split_batches,        /* cuts layers with large activations down to one sample */
+    transpose_planes,     /* adds maps around the layers whose tensors have a plane for each channel */
     merge_axes,           /* makes the loops few and long */
     merge_groups,         /* fills AMX's registers with several small groups */
     cheapen_rescalings,   /* fixed-point scales take the target's own form */

@@ -25,6 +25,7 @@ void join_kernels(Scheduler *scheduler);
 void choose_flushing(Scheduler *scheduler);
 void offload_kernels(Scheduler *scheduler);
 void split_batches(Scheduler *scheduler);
+void transpose_planes(Scheduler *scheduler);
 void merge_axes(Scheduler *scheduler);
 void merge_groups(Scheduler *scheduler);
 void cheapen_rescalings(Scheduler *scheduler);

@@ -8,7 +8,7 @@ LAYERS = [
     (1, 1, 1, (3, 3), "padding=[1, 1]"),
     (1, 3, 1, (2, 5), "dilation=[2, 3]"),
     (1, 1, 1, (1, 33), "strides=[1, 2], padding=[0, 16]"),
-    (1, 1, 2, (1, 20), ""),
+    (1, 1, 2, (1, 48), ""),
     (8, 1, 1, (5, 5), "padding=[2, 2]"),
     (33, 2, 1, (3, 3), "dilation=[1, 2]"),
     (9, 8, 1, (3, 7), "strides=[2, 3], padding=[1, 3]"),
@@ -101,6 +101,17 @@ class NarrowTest(NetworkTest):
         steps = [step["description"] for step in self.report(model, "--cpu", "haswell", "--precision", "fp32")["steps"]]
         self.assertEqual(sum(step.startswith("window") and "tile 1x1" not in step for step in steps), 4, steps)
         self.assertLess(error_of(self.run_model(model, "--precision", "fp32"), self.expected(net)), 1e-6)
+
+    def test_planes_are_transposed_in_patches(self):
+        for last, flags in ("nn.relu(%1)", ["bf16"]), ("nn.softmax(%1, axis=1)", ["fp32", "--threads", "3"]):
+            net = Network((2, 12, 19, 23))
+            net.call(f"nn.conv2d({net.call('tanh(%x)')}, {net.weight(21, 12, 3, 3)}, padding=[1, 1])")
+            net.call(last)
+            model = self.save(net)
+            plan = self.ampc(*model, "--cpu", "haswell", "--precision", *flags, "--emit", "plan").stdout
+            self.assertEqual(plan.count("transposed to lie along"), 2, plan)
+            found = self.run_model(model, "--precision", *flags)
+            self.assertLess(error_of(found, self.expected(net)), 1e-6 if "fp32" in flags else 1e-2)
 
     def test_threads_share_a_resize_that_transposes(self):
         net = Network((1, 6, 9, 21))
