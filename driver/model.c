@@ -45,7 +45,7 @@ static const Graph *read_bound(Context *context, const Options *options, Read re
 
 static bool policy_fits(Context *context, const Policy *policy, const Graph *graph) {
     Context *quiet = context_child(context);
-    bool fits = policy_check(quiet, policy, graph);
+    bool fits = graph && policy_check(quiet, policy, graph);
     context_destroy(quiet);
     return fits;
 }
@@ -56,23 +56,41 @@ static bool has_loop_or_state(const Graph *graph) {
     return false;
 }
 
-/* A policy may have been stored for the unrolled form of a recurrent layer, with a class for each step of its own.
- * Only that form can follow such a policy. Its hash may also be of a graph whose variables were inputs and outputs,
- * and is then checked here. Further readings would repeat the warnings, so they stay in a child. */
+static const Policy *without_hash(Context *context, const Policy *policy) {
+    Policy *checked = arena_copy(context, policy, sizeof *policy);
+    checked->graph_hash = NULL;
+    return checked;
+}
+
+/* A stored policy may belong to another of the model's forms, which Bindings lists. Where it has rules for calls that
+ * only its own form has, that form is compiled. A form with another interface or other results only serves to check
+ * the hash. Further readings would repeat the warnings, so they stay in a child. */
 static const Graph *read_for_policy(Context *context, const Options *options, Read read, Bytes file, Bindings *bindings,
                                     const Policy **policy) {
-    const Graph *looped = read_bound(context, options, read, file, bindings);
-    if (!looped || !*policy || !has_loop_or_state(looped) || policy_fits(context, *policy, looped)) return looped;
+    const Graph *usual = read_bound(context, options, read, file, bindings);
+    if (!usual || !*policy || policy_fits(context, *policy, usual)) return usual;
     Context *child = context_child(context);
+    if (read == read_tflite && bindings->length_count) {
+        bindings->takes_bounds = true;
+        if (policy_fits(context, *policy, read_bound(child, options, read, file, bindings))) {
+            *policy = without_hash(context, *policy);
+            return usual;
+        }
+        bindings->takes_bounds = false;
+    }
+    if (!has_loop_or_state(usual)) return usual;
+    if (read == read_onnx) {
+        bindings->carries_all = true;
+        const Graph *carrying = read_bound(child, options, read, file, bindings);
+        if (policy_fits(context, *policy, carrying)) return carrying;
+        bindings->carries_all = false;
+    }
     bindings->unrolls = true;
     const Graph *unrolled = read_bound(child, options, read, file, bindings);
-    if (!unrolled || policy_fits(context, *policy, unrolled)) return unrolled ? unrolled : looped;
+    if (policy_fits(context, *policy, unrolled)) return unrolled;
     bindings->shows_variables = true;
-    const Graph *stateless = read(child, file, bindings);
-    if (!stateless || !policy_fits(context, *policy, stateless)) return looped;
-    Policy *checked = arena_copy(context, *policy, sizeof **policy);
-    checked->graph_hash = NULL;
-    *policy = checked;
+    if (!unrolled || !policy_fits(context, *policy, read(child, file, bindings))) return usual;
+    *policy = without_hash(context, *policy);
     return unrolled;
 }
 

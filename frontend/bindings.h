@@ -45,9 +45,13 @@ typedef struct {
     int length_count, given_length_count;
     ValueBinding *values; /* of --set */
     int value_count;
-    bool unrolls;          /* recurrent layers of any length, for a policy that names the calls of that form */
-    bool shows_variables;  /* likewise: TensorFlow Lite's variable tensors are inputs and outputs, not state */
     const char *signature; /* which of a TensorFlow Lite model's or a Relax module's entry points, or NULL */
+
+    /* Other forms of a model, for which a policy may have been stored. */
+    bool unrolls;         /* recurrent layers of any length */
+    bool shows_variables; /* TensorFlow Lite's variable tensors are inputs and outputs, not state */
+    bool carries_all;     /* an ONNX Loop carries even constants, and its counters do not fix its turns */
+    bool takes_bounds;    /* TensorFlow Lite's shapes and slices take a run-time length to be its bound */
 
     const char *const *samples; /* the arguments of --input */
     int sample_count;

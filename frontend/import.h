@@ -16,6 +16,7 @@ typedef struct {
     Origin origin;    /* of the model's node that is being imported */
     Node *region;     /* the marker that opened the loop or branch that is being imported, or NULL */
     bool unrolls;     /* recurrent layers of any length */
+    bool carries_all; /* as in Bindings */
     bool has_lengths; /* some input has a run-time length */
     struct Unsupported *unsupported;
     int unsupported_count;

@@ -100,15 +100,14 @@ static Node *as_declared(Importer *importer, Node *scalar, const Onnx__Declarati
 
 enum { LOOP_LIMIT, LOOP_CONDITION, LOOP_CARRIED }; /* the node's inputs; its body has the turn's number first */
 
-/* Weights may come in as values that the body hands back as they are. Not carried, they stay constants. A policy that
- * was stored for the unrolled form of a model knows them as carried. */
+/* Weights may come in as values that the body hands back as they are. Not carried, they stay constants. */
 static bool is_carried(const Importer *importer, const OnnxBody *body, int value) {
     const char *taken = body->graph->inputs[LOOP_CARRIED + value]->name;
     const OnnxValue *given = onnx_value(&body->values, body->graph->outputs[1 + value]->name);
     const Onnx__Node *node = given && given->producer != NO_PRODUCER ? body->graph->nodes[given->producer] : NULL;
     bool is_copy =
         node && strcmp(node->op_type, "Identity") == 0 && onnx_is_default_domain(node->domain) && node->n_inputs == 1;
-    return importer->unrolls || !given || strcmp(is_copy ? node->inputs[0] : given->name, taken) != 0;
+    return importer->carries_all || !given || strcmp(is_copy ? node->inputs[0] : given->name, taken) != 0;
 }
 
 /* The body is read as that of a `while` loop. Only then is it known whether the loop has a fixed number of turns. */
@@ -136,10 +135,10 @@ static bool read_loop_body(Importer *importer, const OnnxCall *call, Node *limit
     Counter *counters = NEW_ARRAY(importer->context, Counter, carried + 1);
     for (int i = 0; i < carried; i++) counters[i] = (Counter){inputs[LOOP_CARRIED + i], outputs[1 + i]};
     counters[carried] = (Counter){turn, next_turn};
-    bool collects = call->output_count > carried;
-    LoopEnding ending = {limit, first, later, counters, collects || !importer->unrolls ? carried + 1 : 0};
+    LoopEnding ending = {limit, first, later, counters, importer->carries_all ? 0 : carried + 1};
     int64_t turns = onnx_fixed_turns(importer->context, &ending);
-    if (!turns && collects) return import_unsupported(importer, "Loop with scan outputs and no fixed number of turns");
+    if (!turns && call->output_count > carried)
+        return import_unsupported(importer, "Loop with scan outputs and no fixed number of turns");
     if (turns) node_set_attribute(importer->context, loop->begin, "turns", LITERAL(INTEGER(turns)));
     if (!turns) hand_on(importer, loop, loop->begin, goes_on(importer, later, next_turn, limit));
     if ((!turns && limit) || onnx_body_reads(body, LOOP_LIMIT)) hand_on(importer, loop, turn, next_turn);

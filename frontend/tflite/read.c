@@ -218,7 +218,8 @@ static void drop_outputs(Context *context, Subgraph *entry, const Bindings *bind
 
 Graph *read_tflite(Context *context, Bytes file, Bindings *bindings) {
     Graph graph = {0};
-    Reader reader = {{context, &graph, .unrolls = bindings->unrolls, .has_lengths = bindings->length_count > 0},
+    bool has_lengths = bindings->length_count > 0 && !bindings->takes_bounds;
+    Reader reader = {{context, &graph, .unrolls = bindings->unrolls, .has_lengths = has_lengths},
                      tflite_decode(context, file),
                      .variables_by_name.context = context,
                      .work_left = MAX_WORK};

@@ -8,7 +8,7 @@
 static Node *build_shape(Operation *operation) {
     const Type *type = &operation->inputs[0]->type;
     if (type->rank == 0) return tflite_empty(operation);
-    if (operation->inputs[0]->extents)
+    if (operation->importer->has_lengths && operation->inputs[0]->extents)
         return import_cast(operation->importer,
                            import_sizes_of(operation->importer, operation->inputs[0], 0, type->rank), operation->dtype);
     return tflite_vector(operation->importer, operation->dtype, type->shape, type->rank);

@@ -15,7 +15,8 @@ static bool is_joined_on(const Node *x, int axis) {
  * loops, which store each turn's result by cutting their list of results apart and joining it again. Imported
  * literally, every turn would copy the whole list. */
 static Node *cut(Importer *importer, Node *x, int axis, int64_t start, int64_t count) {
-    if (!is_joined_on(x, axis) || count == x->type.shape[axis] || import_axis_varies(x, axis))
+    if (!is_joined_on(x, axis) || count == x->type.shape[axis] ||
+        (importer->has_lengths && import_axis_varies(x, axis)))
         return import_slice(importer, x, axis, start, count, 1);
     Node **kept = NULL;
     int kept_count = 0;

@@ -149,6 +149,16 @@ class RecurrentLoopTest(OnnxCase):
             self.assertEqual(len(products), 13)
             self.assertEqual([products[f"layer#{number}"] for number in (29, 46)], ["float32", "float16"])
 
+    def test_a_policy_stored_for_a_loop_that_carries_its_weights_leaves_the_layer_a_loop(self):
+        turn = body([node("MatMul", "h,w", "new", name="product"), node("Less", "i,five", "go")], "i,c,h,w", "go,new,w",
+                    five=integers(5))
+        nodes = [node("LSTM", "x,w,r,b", ",last", hidden_size=16), node("Loop", ",,last,weights", "y,w_end", body=turn)]
+        constants = {**recurrent_weights(4), "weights": floats(np.eye(16))}
+        self.write("model.onnx", model(nodes, {"x": [12, 1, 3]}, constants))
+        stored = {"version": 2, "precision": "fp16", "graph": "4eb3f640dacbbab0", "nodes": {"product": "never"}}
+        text = self.ampc("model.onnx", "--emit=amp", "--policy", self.write("policy.json", json.dumps(stored))).stdout
+        self.assertEqual(text.count("loop.begin"), 2)
+
     def test_a_policy_may_name_a_call_in_the_loop(self):
         name = list(self.products("--precision=fp16"))[1]
         policy = self.write("policy.json", json.dumps({"version": 1, "precision": "fp16", "nodes": {name: "never"}}))

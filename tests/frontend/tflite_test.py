@@ -130,6 +130,19 @@ class BuiltinTest(TfliteCase):
         call("SLICE", [joined, integers([8, 0]), integers([1, 4])], table[:1])
         self.refuse(model, "a run-time length cannot pass", flags=flags)
 
+    def test_a_policy_stored_for_a_slice_at_the_bound_applies(self):
+        model = Model()
+        graph = model.main
+        parts = [graph.input(MATRIX, "first"), graph.input(MATRIX, "x", signature=[-1, 4])]
+        joined = graph.operator("CONCATENATION", parts, [graph.tensor(np.concatenate([MATRIX, MATRIX]), "j")])
+        ranges = [integers([number]) for number in (0, 2, 1)]
+        graph.outputs = [graph.operator("STRIDED_SLICE", [joined, *ranges], [graph.tensor(MATRIX[:2], "y")])]
+        flags = "--shape=x=t,4", "--bound=t=8", "--policy=policy.json"
+        self.write("policy.json", '{"version": 2, "graph": "0f8a7223591d67cd"}')
+        self.assert_close(self.evaluate(model, {"first": MATRIX, "x": -MATRIX}, *flags)["y"], MATRIX[:2])
+        self.write("policy.json", '{"version": 2, "graph": "0123456789abcdef"}')
+        self.assert_refused(["model.tflite", "--emit=amp", *flags], "made for a different graph")
+
     def test_each_builtin_of_the_manual_has_a_case(self):
         """A unit test holds the manual's list equal to the table."""
         manual = (ROOT / "docs/importing.md").read_text(encoding="utf-8")
