@@ -25,11 +25,9 @@ static double add_sample(Sums *sums, const Tensor *got, const Tensor *wanted) {
     return sums->scatter.wanted > 0 ? difference * (double)sums->scatter.count / sums->scatter.wanted : difference;
 }
 
-/* An output that is never anything but NaN agrees with any plan, and must not pass for an exact one. */
 static OutputError output_error(const Output *output, const Sums *sums) {
-    bool is_all_nan = sums->tally.nans && sums->tally.nans == sums->scatter.count * type_elements(&output->node->type);
     return (OutputError){output->name,
-                         is_all_nan ? INFINITY : tally_error(&sums->tally),
+                         tally_is_all_nan(&sums->tally) ? INFINITY : tally_error(&sums->tally),
                          sums->tally.largest_difference,
                          tally_cosine(&sums->tally),
                          (double)sums->agreement.agreeing / (double)sums->agreement.rows,

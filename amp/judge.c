@@ -37,7 +37,6 @@ struct Judge {
     Scale (*scales)[MADE_UP_KINDS];
     int glance_samples, trials;
     double *differences; /* room for each value of each sample */
-    bool *has_numbers;   /* by value: on some sample it is not all NaN */
 };
 
 static void keep_sample(Judge *judge, void *program, int64_t number) {
@@ -55,7 +54,6 @@ static void keep_sample(Judge *judge, void *program, int64_t number) {
         Tally tally = {0};
         tally_add(&tally, values[i], values[i]);
         sample.squares[i] = tally.wanted_squares;
-        judge->has_numbers[i] |= tally.nans < type_elements(type);
     }
     APPEND(context, judge->samples, judge->sample_count, sample);
 }
@@ -77,7 +75,6 @@ Judge *judge_create(Context *context, const Evaluator *evaluator, Trial *trial, 
                     const Standard *standard, const Effort *effort) {
     Judge *judge = NEW(context, Judge);
     *judge = (Judge){context, evaluator, trial, *standard, output_count, trial_graph(trial)->output_count};
-    judge->has_numbers = NEW_ARRAY(context, bool, judge->value_count);
     void *program = trial_adjust(trial, NULL);
     for (int i = 0; i < effort->sample_count; i++) {
         keep_sample(judge, program, effort->samples[i]);
@@ -102,15 +99,23 @@ int judge_telling_samples(const Judge *judge) {
     return count;
 }
 
-bool judge_check_numbers(const Judge *judge) {
-    for (int i = 0; i < judge->output_count && judge->sample_count; i++) {
-        if (judge->has_numbers[i]) continue;
-        diagnose_error(judge->context, WHOLE_MODEL,
-                       "output '%s' is NaN on the samples even in float32, so its error cannot be measured",
-                       output_name(judge->context, trial_graph(judge->trial), i));
-        return diagnose_note(judge->context, NOWHERE, "look for NaN in the samples and in the weights");
+/* Most often the first sample settles it. */
+const char *judge_find_nan_output(const Judge *judge) {
+    const Evaluator *evaluator = judge->evaluator;
+    void *program = trial_adjust(judge->trial, NULL);
+    Tally *tallies = NEW_ARRAY(judge->context, Tally, judge->output_count);
+    int found = -1;
+    for (int64_t number = 0; number < evaluator->sample_count; number++) {
+        const Tensor *const *values = evaluator->run(evaluator->state, program, number);
+        if (!values) continue;
+        found = -1;
+        for (int i = judge->output_count - 1; i >= 0; i--) {
+            tally_add(&tallies[i], values[i], values[i]);
+            if (tally_is_all_nan(&tallies[i])) found = i;
+        }
+        if (found < 0) break;
     }
-    return true;
+    return found < 0 ? NULL : output_name(judge->context, trial_graph(judge->trial), found);
 }
 
 /* Fills the sample's row of `differences` with squared errors, infinite where only one side is finite. */

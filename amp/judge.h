@@ -38,8 +38,8 @@ Judge *judge_create(Context *context, const Evaluator *evaluator, Trial *trial, 
 /* How many samples showed anything: they ran, and gave some finite value other than zero. */
 int judge_telling_samples(const Judge *judge);
 
-/* Refuses an output that is NaN throughout, since every plan would seem to give it exactly. */
-bool judge_check_numbers(const Judge *judge);
+/* The name of an output that float32 makes all NaN on every one of the evaluator's samples, or NULL. */
+const char *judge_find_nan_output(const Judge *judge);
 
 Verdict judge_plan(Judge *judge, const PrecisionPlan *plan);
 

@@ -28,6 +28,7 @@ static void add_pair(Tally *tally, double got, double wanted) {
         tally->overflows += isfinite(wanted) != 0;
         tally->largest_difference = INFINITY;
     }
+    tally->count++;
     tally->nans += isnan(wanted) != 0;
 }
 
@@ -43,6 +44,10 @@ void tally_add(Tally *tally, const Tensor *got, const Tensor *wanted) {
 double tally_error(const Tally *tally) {
     if (tally->mismatches > 0) return INFINITY;
     return sqrt(tally->difference_squares / (tally->wanted_squares > 0 ? tally->wanted_squares : 1));
+}
+
+bool tally_is_all_nan(const Tally *tally) {
+    return tally->count > 0 && tally->nans == tally->count;
 }
 
 double tally_cosine(const Tally *tally) {

@@ -8,14 +8,15 @@
 typedef struct {
     double difference_squares, got_squares, wanted_squares, products;
     double largest_difference;
-    int64_t mismatches; /* where only one side is finite, or neither is and they differ */
-    int64_t overflows;  /* those of them where `wanted` is the finite one */
-    int64_t nans;       /* where `wanted` is NaN */
+    int64_t mismatches;  /* where only one side is finite, or neither is and they differ */
+    int64_t overflows;   /* those of them where `wanted` is the finite one */
+    int64_t count, nans; /* all the pairs, and those where `wanted` is NaN */
 } Tally;
 
 void tally_add(Tally *tally, const Tensor *got, const Tensor *wanted);
 double tally_error(const Tally *tally); /* relative L2; absolute if all that was wanted is zero */
 double tally_cosine(const Tally *tally);
+bool tally_is_all_nan(const Tally *tally); /* of what was wanted; any plan would seem to give that exactly */
 
 /* The sum of the squares by which tensors of one type differ from their mean. That is the mean of each element over
  * the tensors, or for a single tensor the mean of its elements. Values that are not finite are left out. */

@@ -29,6 +29,7 @@ typedef struct {
     Search *search;
     Effort effort;
     int telling_count;
+    bool has_nan_output;
 
     Context *over_budget; /* why the latest plan that was accurate enough did not fit */
     bool reached_any;     /* some plan fits the budgets; the most accurate is next */
@@ -40,12 +41,29 @@ static bool is_unbounded(const Goal *goal) {
     return goal->max_error == 0 && goal->gains && goal->gains->demands_int8;
 }
 
-static void start_search(Tuner *tuner) {
+static const Judge *start_search(Tuner *tuner) {
     Judge *judge = judge_create(tuner->scratch, tuner->evaluator, tuner->trial, tuner->anatomy->graph->output_count,
                                 &tuner->standard, &tuner->effort);
     tuner->telling_count = judge_telling_samples(judge);
-    tuner->broken |= !tuner->evaluator->made_up && !judge_check_numbers(judge);
     tuner->search = search_create(tuner->scratch, tuner->space, judge, &tuner->effort);
+    return judge;
+}
+
+/* An output that is always NaN would meet any bound. A plain build can fall back on float32, but no other can keep its
+ * promise. */
+static void check_numbers(Tuner *tuner, const Judge *judge, Patience patience) {
+    const char *name = tuner->evaluator->made_up ? NULL : judge_find_nan_output(judge);
+    if (!name) return;
+    const char *problem = arena_format(
+        tuner->scratch, "output '%s' is NaN on the samples even in float32, so its error cannot be measured", name);
+    tuner->telling_count = 0;
+    tuner->has_nan_output = true;
+    tuner->broken = patience == PATIENCE_SEARCH;
+    if (tuner->broken)
+        diagnose_error(tuner->scratch, WHOLE_MODEL, "%s", problem);
+    else
+        diagnose_warning(tuner->scratch, WHOLE_MODEL, "%s and the model stays in float32", problem);
+    diagnose_note(tuner->scratch, NOWHERE, "look for NaN in the samples and in the weights");
 }
 
 static bool start_trial(Tuner *tuner) {
@@ -59,7 +77,7 @@ static bool start_trial(Tuner *tuner) {
     if (tuner->broken) return false;
     Patience patience = tuner->goal->max_error > 0 || is_unbounded(tuner->goal) ? PATIENCE_SEARCH : PATIENCE_BUILD;
     tuner->effort = effort_for(tuner->scratch, tuner->evaluator, tuner->anatomy, tuner->trial, patience);
-    start_search(tuner);
+    check_numbers(tuner, start_search(tuner), patience);
     return !tuner->broken;
 }
 
@@ -212,7 +230,7 @@ static Tuning *tune_space(Tuner *tuner, double max_error, Tuning **spare) {
         if (!fits(tuner, finding.levels)) finding = search_widest_allowed(tuner->search, fits, tuner);
         return describe(tuner, &finding, 0);
     }
-    if (tuner->evaluator->made_up && !tuner->telling_count)
+    if (tuner->has_nan_output || (tuner->evaluator->made_up && !tuner->telling_count))
         return describe(tuner, &(Finding){widest_levels(tuner)}, max_error);
 
     /* Widening bfloat16 arithmetic costs only time, so there caution is cheap. */

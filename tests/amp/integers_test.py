@@ -87,6 +87,12 @@ class IntegersTest(LayersTest):
         words = [*MODEL, SAMPLES, "--max-error=0.01", "-o", "net.o"]
         self.assert_refused(words, "is NaN on the samples even in float32")
         self.assert_refused([*words, "--policy=policy.json"], "the error is inf")
+        plain = self.ampc(*MODEL, SAMPLES, M4, "--emit=amp")
+        self.assertIn("stays in float32", plain.stderr)
+        self.assertNotIn("float16", plain.stdout)
+        samples[-1] = 1
+        np.save(self.folder / "samples.npy", samples)
+        self.assertNotIn("is NaN", self.ampc(*MODEL, SAMPLES, M4, "--emit=amp").stderr)
 
     def test_int8_has_the_error_that_its_trial_had_and_its_policy_needs_no_samples(self):
         self.write_all()
