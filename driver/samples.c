@@ -14,6 +14,7 @@ enum { NAMES_SHOWN = 6 };
 typedef struct {
     const Tensor *tensor;
     const char *path;
+    const char *problem; /* why the file has left out the tensor, which ampc cannot hold */
 } Supply;
 
 static const char *input_names(Context *context, const Graph *graph) {
@@ -36,16 +37,14 @@ static int named_input(const Graph *graph, const char *argument, const char **pa
     return -1;
 }
 
-/* A file leaves out the tensors that ampc cannot hold, which is an error only for one that an input needs. */
-static bool check_usable(Context *context, const TensorFile *file, const char *name) {
-    const char *problem = tensor_file_problem(file, name);
-    return !problem || diagnose_error(context, NOWHERE, "'%s' in %s %s", name, file->path, problem);
+static Supply supply_from(const TensorFile *file, const char *name) {
+    return (Supply){tensor_file_find(file, name), file->path, tensor_file_problem(file, name)};
 }
 
 static bool supply_named(Context *context, const TensorFile *file, const char *name, Supply *supply) {
-    if (!check_usable(context, file, name)) return false;
-    *supply = (Supply){file->count == 1 ? file->tensors[0].tensor : tensor_file_find(file, name), file->path};
-    if (supply->tensor) return true;
+    *supply = supply_from(file, name);
+    if (file->count == 1 && !supply->problem) supply->tensor = file->tensors[0].tensor;
+    if (supply->tensor || supply->problem) return true;
     diagnose_error(context, NOWHERE, "'%s' has no tensor for input '%s'", file->path, name);
     return note_tensor_names(context, file);
 }
@@ -57,13 +56,13 @@ static bool is_anonymous(const TensorFile *file) {
 
 static bool supply_matching(Context *context, const TensorFile *file, const Graph *graph, Supply *supplies) {
     bool matched = graph->input_count == 0;
-    if (!file->count && !check_usable(context, file, "arr_0")) return false;
     for (int i = 0; i < graph->input_count; i++) {
-        if (!check_usable(context, file, graph->inputs[i]->origin.id)) return false;
-        const Tensor *tensor = tensor_file_find(file, graph->inputs[i]->origin.id);
-        if (graph->input_count == 1 && is_anonymous(file)) tensor = file->tensors[0].tensor;
-        if (tensor) supplies[i] = (Supply){tensor, file->path};
-        matched |= tensor != NULL;
+        Supply supply = supply_from(file, graph->inputs[i]->origin.id);
+        if (graph->input_count == 1 && is_anonymous(file)) supply = (Supply){file->tensors[0].tensor, file->path};
+        if (!file->count && !supply.problem) supply = supply_from(file, "arr_0");
+        if (!supply.tensor && !supply.problem) continue;
+        supplies[i] = supply;
+        matched = true;
     }
     if (matched) return true;
     diagnose_error(context, NOWHERE, "'%s' names none of the inputs, which are %s", file->path,
@@ -161,6 +160,7 @@ static bool find_lengths(Context *context, const Supply *supply, const Node *inp
 static bool add_series(Context *context, const Graph *graph, int index, const Supply *supply, Samples *samples) {
     const Node *input = graph->inputs[index];
     const char *name = input->origin.id;
+    if (supply->problem) return diagnose_error(context, NOWHERE, "'%s' in %s %s", name, supply->path, supply->problem);
     if (!supply->tensor) {
         diagnose_error(context, NOWHERE, "input '%s' has no samples; give them with --input", name);
         return graph->input_count > 1 && diagnose_note(context, NOWHERE, "if it is a weight, bind it with --weights");

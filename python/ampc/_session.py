@@ -46,7 +46,7 @@ def encode(value: object) -> bytes:
 def holds_tensors(value: object) -> bool:
     """As against the names of their files."""
     items = value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else [value]
-    return not items or not all(isinstance(item, str | os.PathLike) for item in items)
+    return not all(isinstance(item, str | os.PathLike) for item in items)
 
 
 class Session:
@@ -87,7 +87,7 @@ class Session:
         if name == "weights" and isinstance(value, list | tuple):  # of files and dictionaries, not of samples
             value = [self.provide(f"<weights {i}>", safetensors(each)) if holds_tensors(each) else each
                      for i, each in enumerate(value)]
-        elif name in ("input", "weights") and holds_tensors(value):
+        elif name in ("input", "weights") and (holds_tensors(value) or (name == "input" and not value)):
             is_series = isinstance(value, Iterable) and not isinstance(value, Mapping) and not hasattr(value, "shape")
             value = self.provide(f"<{name}>", safetensors(stacked(value) if name == "input" and is_series else value))
         elif name == "policy" and isinstance(value, Mapping):

@@ -78,6 +78,11 @@ class Run(CommandTest):
         self.assertEqual(alone.shape, (200, 10))
         np.testing.assert_array_equal(alone, together)
 
+    def test_a_later_file_replaces_a_tensor_that_ampc_cannot_hold(self):
+        unusable, usable = self.save("complex.npz", x=counting(1, 4) * 1j), self.save("real.npy", counting(1, 4))
+        self.ampc("run", "net.ir", "--input", unusable, "--input", f"x={usable}", "-o", "y.npy")
+        np.testing.assert_equal(np.load(self.folder / "y.npy"), 2 * counting(1, 4))
+
     def test_unfit_samples_are_refused(self):
         self.write("bytes.ir", DOUBLE.replace("float32", "int8"))
         self.write("image.ir", DOUBLE.replace("(1, 4)", "(1, 3, 4, 5)"))

@@ -93,7 +93,7 @@ class Compiling(CommandTest):
         np.testing.assert_array_equal(model([[2], [4]]), [[[1], [2]], [[-2], [-4]]])
         with self.assertRaisesRegex(ampc.Error, "typo"):  # and no file of that name is written
             ampc.compile(source, shape={"x": (2, 2)}, output="typo")
-        text = ampc.compile(source, shape={"x": np.array([2, 3])}, emit="ir", precision="fp32")
+        text = ampc.compile(source, shape={"x": np.array([2, 3])}, emit="ir", precision="fp32", weights={})
         self.assertIn(b"%x: Tensor[(2, 3), float32]", text.code)
         self.assertEqual((text.header, text.report), ("", {}))
 
