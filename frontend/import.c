@@ -13,8 +13,9 @@ enum { NAMED_NODES = 5, LISTED_PHRASES = 200 };
 typedef struct Unsupported {
     const char *phrase;
     Span first; /* where it is first needed, if the model is text */
-    const char *nodes[NAMED_NODES], *latest;
-    int node_count; /* all the nodes that need it, including those that the message does not name */
+    const char *nodes[NAMED_NODES];
+    const char *latest; /* so that a node counts once, however often it needs this */
+    int node_count;     /* all the nodes that need it, including those that the message does not name */
 } Unsupported;
 
 void import_begin_node(Importer *importer, const char *name) {
@@ -50,7 +51,7 @@ Node *import_unsupported(Importer *importer, const char *format, ...) {
     return NULL;
 }
 
-/* The usual causes, by a part of the phrase. */
+/* What to do about the usual causes. A row applies if its sign is part of an unsupported phrase. */
 static const struct {
     const char *sign, *advice;
 } remedies[] = {

@@ -32,7 +32,9 @@ void import_begin_node(Importer *importer, const char *name);
 Node *import_error(Importer *importer, const char *format, ...) PRINTF_LIKE(2, 3);
 Node *import_unsupported(Importer *importer, const char *format, ...) PRINTF_LIKE(2, 3);
 bool import_check_supported(const Importer *importer);
-bool import_lacks(const Importer *importer, const char *words); /* whether some such phrase has them */
+
+/* Whether import_unsupported has been given a phrase with these words in it. */
+bool import_lacks(const Importer *importer, const char *words);
 
 /* Adds a call of a Relay operator, as in
  * import_call(importer, "nn.softmax", OPERANDS(x), WITH({"axis", INTEGER(1)}))

@@ -5,7 +5,7 @@
 #include "codegen/emitters/stage.h"
 #include "support/integer.h"
 
-enum { MOST_STRIDE = 2 }; /* that prefetches cover */
+enum { MOST_STRIDE = 2 }; /* of a layer with a larger stride, only some of the inputs are prefetched */
 
 /* Stages several groups as if they were one, with all their channels. */
 static void stage_groups(const Frame *frame, Cursor source, const Value *origins, int64_t groups) {
@@ -43,8 +43,7 @@ static Cursor source_loads(const NarrowTile *tile) {
 }
 
 /* An image of a few channels is seldom in the cache, and staging would only wait for it. So each tile asks for its own
- * pixels of the next block, whether their channels lie together or in planes. With more channels that costs too much.
- */
+ * pixels of the next block, in planes or not. With more channels, so many prefetches would cost more than they save. */
 static void prefetch_next_block(const NarrowTile *tile) {
     const Kernel *kernel = tile->frame->kernel;
     const ContractSchedule *blocks = &tile->frame->schedule->narrow.blocks;

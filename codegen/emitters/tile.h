@@ -13,8 +13,8 @@ typedef struct {
 typedef struct {
     Variable next;
     int64_t bytes_per_pass;
-    Value
-        advance; /* NULL, or the fewer bytes that a pass moves on, where only the run tells how many passes there are */
+    /* How far a pass moves on, if that is settled at run time: at most bytes_per_pass. NULL if it is always that. */
+    Value advance;
 } Prefetch;
 
 void emit_prefetch(Emitter *emitter, const Prefetch *prefetch); /* one pass's share */

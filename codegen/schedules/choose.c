@@ -10,8 +10,8 @@ enum {
     WORTH_SPLITTING = 8192, /* a kernel of fewer vector operations takes longer to hand out to threads than to run */
     MAP_UNIT_VECTORS = 16,
     REDUCE_VECTORS = 4,
-    BORDER_PIXELS = 8,         /* at either end of a line, for a microcontroller's tiles */
-    MOST_LINE_PRODUCTS = 4096, /* in the code of a line, for a larger core's */
+    BORDER_PIXELS = 8,         /* the padding at either end of a line that tiles may cover on any core */
+    MOST_LINE_PRODUCTS = 4096, /* that a larger core may have written out in the code of one line */
     MOST_LINES = 7,
     UNROLLED_WINDOW = 9
 };
@@ -115,8 +115,8 @@ static int64_t window_abreast(const Target *target, const Kernel *kernel, const 
     return abreast > 1 && line->stride == 1 && line->outputs >= 4 * abreast ? abreast : 1;
 }
 
-/* A tile's taps are written out, and each tile that reaches into the padding is another copy of them. A
- * larger core has room for more of that code, which repays it if the taps are many and their inputs shared. */
+/* A tile's taps are written out, and each tile that reaches into the padding is another copy of them. A larger
+ * core has room for more of that code, which repays it if the taps are many and their inputs shared. */
 static bool should_tile(const Target *target, const Kernel *kernel) {
     int last = kernel->window.rank - 1;
     const WindowAxis *line = &kernel->window.axes[last];

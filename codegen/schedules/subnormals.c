@@ -1,8 +1,8 @@
 /* subnormals.c - choose the layers that have an x86 core take subnormals for zero while they run (emit/flushing.h).
- * A sigmoid that is shut gives numbers near the least normal one, and so does a softmax. Training leaves
- * them among the weights of channels that have died. Flushing them changes a value by next to nothing, unless a
- * logarithm, a division or a comparison tells it from zero. A value that such an operation may yet see is *watched*,
- * and a layer that has one keeps its subnormals. */
+ * A sigmoid that is shut gives numbers near the least normal one, and so does a softmax. Training also leaves
+ * subnormals among the weights of unused channels, which are called dead. Flushing them changes a value by next to
+ * nothing, unless a logarithm, a division or a comparison tells it from zero. A value that such an operation may yet
+ * see is *watched*, and a layer that has one keeps its subnormals. */
 #include <float.h>
 #include <math.h>
 

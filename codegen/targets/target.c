@@ -18,9 +18,9 @@ static bool has(Choice *choice, const char *feature) {
     return machine_features(choice->context, choice->target, &feature, 1);
 }
 
-/* Apple's systems cannot be asked for the matrix instructions that came with the M2, and on its cores those do no more
- * products in a cycle than the ones that the M1 has. */
 static void keep_to_known_extensions(Choice *choice) {
+    /* An object cannot ask Apple's systems whether the CPU has the matrix instructions that came with the M2. They are
+     * no loss, as on Apple's cores they do no more products in a cycle than the M1's instructions. */
     if (choice->target->system == SYSTEM_APPLE && choice->target->architecture == ARCHITECTURE_AARCH64)
         text_format(&choice->features, ",-bf16,-i8mm");
     publish_features(choice);

@@ -25,8 +25,8 @@ const Syntax *relax_parse_expression(Parser *parser);
 const Syntax *relax_parse_bare_tuple(Parser *parser);               /* `a, b`, or one expression */
 bool relax_parse_function_head(Parser *parser, Function *function); /* from after its name up to the colon */
 
-/* After the name of a T.prim_func: the Relax operator that does the same, or NULL. It takes nothing and says nothing.
- */
+/* Looks ahead from the name of a T.prim_func, and gives the Relax operator that does the same, or NULL. It consumes no
+ * token and leaves no diagnostic. */
 const char *relax_recognize_clip(const Parser *parser, size_t indentation);
 
 #endif

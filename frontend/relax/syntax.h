@@ -41,7 +41,7 @@ typedef struct {
     Span span;
     bool is_private;
     bool is_lowered;           /* a T.prim_func, of which only the name is read */
-    const char *same_operator; /* as such a function, if it is known to have one */
+    const char *same_operator; /* the Relax operator that such a function is known to equal, or NULL */
     Parameter *parameters;
     int parameter_count;
     const Syntax *result_type;

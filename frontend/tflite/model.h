@@ -12,8 +12,8 @@ typedef struct ModelTensor {
     FlatVector signature;    /* if present, the extents with -1 for those that may vary */
     Bytes data;              /* of a constant */
     bool is_variable;        /* state, which an operator updates in place */
-    bool is_complex;         /* and computed. It counts as unsupported, except by the builtins that complex.c knows. */
-    bool is_handle;          /* it names a resource variable, and never has a node */
+    bool is_complex; /* a complex64 result of an operator. It is `unsupported` too, which complex.c overrides. */
+    bool is_handle;  /* it names a resource variable, and never has a node */
 
     /* A quantized element means scale * (element - zero point). There is one pair, or one for each place on an axis. */
     bool is_quantized;

@@ -7,7 +7,7 @@ import sys
 
 import manual
 import numpy as np
-from command import AMPC, ROOT, CommandTest
+from command import AMPC, CommandTest
 
 ENVIRONMENT = AMPC.parent / "keras"
 PACKAGES = ["tensorflow-cpu", "keras>=3", "tf2onnx"]
@@ -57,11 +57,7 @@ class Keras(CommandTest):
     def test_the_blocks_of_the_manual(self):
         self.execute(sys.executable, "-m", "venv", ENVIRONMENT)
         self.execute(ENVIRONMENT / "bin/pip", "install", *PACKAGES, timeout=3000)
-        blocks = [
-            block
-            for language, block in manual.blocks((ROOT / "docs/importing.md").read_text())
-            if language == "python" and "torch" not in block
-        ]
+        blocks = [block for block in manual.snippets("docs/importing.md", "python") if "torch" not in block]
         self.execute(ENVIRONMENT / "bin/python", "-I", "-c", EXPORT, *blocks)
 
         self.assert_refused(["sound/model.onnx", "-o", "net.o"], "try converting the model to TensorFlow Lite")

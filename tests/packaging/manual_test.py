@@ -67,10 +67,6 @@ DECLARED_BY = [
 ]
 
 
-def c_blocks(page):
-    return [block for kind, block in manual.blocks((ROOT / page).read_text()) if kind == "c"]
-
-
 def write_with_cache(path):
     model = onnx.parser.parse_model(WITH_CACHE)
     concat, reduce = model.graph.node
@@ -198,8 +194,9 @@ class Manual(InstalledTest):
         self.ampc("run", *model, "--input=images.npy", "-o", "scores.npy")
         self.ampc("net.onnx", "--cpu=cortex-m4", "--name=net", "-o", "from_file.o")
 
-        self.write("variants.inc", *c_blocks("docs/cpu-lists.md"))
-        blocks = [CALLER, *c_blocks("README.md"), *c_blocks("docs/c-interface.md"), *c_blocks("docs/library.md")]
+        self.write("variants.inc", *manual.snippets("docs/cpu-lists.md", "c"))
+        pages = "README.md", "docs/c-interface.md", "docs/library.md"
+        blocks = [CALLER, *(block for page in pages for block in manual.snippets(page, "c"))]
         sources = [self.write(f"{i}.c", block) for i, block in enumerate(blocks) if "#include" in block]
         pool, library = self.prefix / "share/ampc/runtime_stub", next(self.prefix.glob("**/libampc.so"))
         self.execute("cc", *STRICT, f"-I{self.prefix}/include", f"-I{pool}", *sources, pool / "ampc_pool.c", "net.o",
@@ -210,7 +207,7 @@ class Manual(InstalledTest):
         self.assertEqual(*((self.folder / f"from_{source}.o").read_bytes() for source in ("memory", "file")))
 
     def test_the_declarations_of_the_manual_are_those_of_a_header(self):
-        blocks = [block for block in c_blocks("docs/c-interface.md") if "#include" not in block]
+        blocks = [block for block in manual.snippets("docs/c-interface.md", "c") if "#include" not in block]
         for block, (text, options) in zip(blocks, DECLARED_BY, strict=True):
             model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> net {text}')
             onnx.save(model, self.folder / "net.onnx")
