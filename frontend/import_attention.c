@@ -70,6 +70,8 @@ static Node *zero_where(Importer *importer, Node *condition, Node *x) {
 
 Node *import_attend(Importer *importer, const Attention *attention, Node **scores) {
     if (!attention->queries || !attention->keys || !attention->values || !check_heads(importer, attention)) return NULL;
+    if (!attention->scale && import_axis_varies(attention->queries, SIZE))
+        return import_refuse_lengths(importer, "attention", "without a scale, in heads whose size is");
     Node *unwanted[SCORES_COUNT];
     if (!scores) scores = unwanted;
     double scale = attention->scale ? attention->scale : 1 / sqrt((double)attention->queries->type.shape[SIZE]);

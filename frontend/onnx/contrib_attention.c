@@ -79,10 +79,12 @@ static Node *attend_with_mask(Importer *importer, const OnnxCall *call, Node *co
         if (!has_rank(importer, parts[i], HEADED_RANK, "a cache")) return NULL;
     Attention attention = {.mask = import_widen(importer, bias),
                            .limits_ahead = onnx_integer(call, "unidirectional", 0)};
-    if (attention.limits_ahead && parts[KEYS]->type.shape[SEQUENCE] > parts[QUERIES]->type.shape[SEQUENCE]) {
+    Extent past = extent_sum(import_size_of(parts[KEYS], SEQUENCE), import_size_of(parts[QUERIES], SEQUENCE), -1);
+    if (attention.limits_ahead && extent_most(&past) > 0) {
         Node *keys = import_axis_size(importer, parts[KEYS], SEQUENCE);
         attention.offset =
             import_binary(importer, "subtract", keys, import_axis_size(importer, parts[QUERIES], SEQUENCE));
+        if (extent_least(&past) < 0) attention.offset = import_with_number(importer, "maximum", attention.offset, 0);
         if (!attention.offset) return NULL;
     }
     if (!mask) return attend(importer, call, parts, attention);

@@ -91,11 +91,16 @@ bool tflite_shape(Operation *operation, int index, Type *type) {
     return extents;
 }
 
-Sizes tflite_varying_sizes(const Operation *operation, int index) {
+Sizes tflite_sizes(const Operation *operation, int index) {
     const Node *node = tflite_optional(operation, index);
     int count = tflite_length(operation, index);
-    bool may_be = operation->importer->has_lengths && node && !node->from_constants && count <= MAX_SOURCE_RANK;
+    bool may_be = operation->importer->has_lengths && node && count <= MAX_SOURCE_RANK;
     return (Sizes){may_be ? node_symbols(operation->importer->context, node) : NULL, count};
+}
+
+Sizes tflite_varying_sizes(const Operation *operation, int index) {
+    const Node *node = tflite_optional(operation, index);
+    return node && !node->from_constants ? tflite_sizes(operation, index) : (Sizes){0};
 }
 
 bool tflite_axis(Operation *operation, int64_t value, int rank, int *axis) {

@@ -69,7 +69,8 @@ typedef struct Builtin {
     const char *op; /* the Relay operator, for rows that share a function */
     const Option *options;
     int variant;
-    bool is_effect; /* it has no outputs */
+    bool is_effect;   /* it has no outputs */
+    bool needs_sizes; /* it reads the sizes of its inputs, so only their first axes may be run-time lengths */
     ComplexUse complex_use;
 } Builtin;
 
@@ -97,7 +98,9 @@ const int64_t *tflite_integers(Operation *operation, int index, int count);
 bool tflite_shape(Operation *operation, int index, Type *type);
 bool tflite_axis_input(Operation *operation, int index, int rank, int *axis);
 
-/* The elements of an input that is a shape with a run-time length in it. It has no items if it is anything else. */
+/* The elements of an input that is a shape with a run-time length in it. It has no items if it is anything else.
+ * tflite_sizes also gives those of a constant, in a model that has lengths. */
+Sizes tflite_sizes(const Operation *operation, int index);
 Sizes tflite_varying_sizes(const Operation *operation, int index);
 
 bool tflite_axis(Operation *operation, int64_t value, int rank, int *axis);

@@ -229,5 +229,6 @@ Graph *read_tflite(Context *context, Bytes file, Bindings *bindings) {
     drop_outputs(context, &reader.model->subgraphs[entry], bindings);
     if (!survey_model(&reader, &survey, entry)) return NULL;
     bool imported = import_model(&reader, &survey, bindings);
+    imported &= import_check_supported(&reader.importer);
     return tflite_check_intact(context, reader.model) && imported ? graph_finish(context, &graph) : NULL;
 }

@@ -61,6 +61,16 @@ static bool write_results(const Operation *operation, const ModelOperator *op) {
     return true;
 }
 
+/* The graph refuses a length in an operator that cannot take it. It cannot see what a row has worked out from a bound.
+ */
+static bool check_lengths(const Operation *operation) {
+    for (int i = 0; operation->builtin->needs_sizes && i < operation->input_count; i++)
+        for (int axis = 1; operation->inputs[i] && axis < operation->inputs[i]->type.rank; axis++)
+            if (import_axis_varies(operation->inputs[i], axis))
+                return import_refuse_lengths(operation->importer, operation->builtin->name, "along");
+    return true;
+}
+
 static bool run_operator(Reader *reader, const ModelOperator *op) {
     Importer *importer = &reader->importer;
     tflite_begin_operator(importer, op);
@@ -76,7 +86,9 @@ static bool run_operator(Reader *reader, const ModelOperator *op) {
                            .input_count = op->inputs.count,
                            .output_count = op->outputs.count,
                            .dtype = op->outputs.count ? tflite_seen_dtype(op, op->outputs.items[0]) : DTYPE_NONE};
-    if (!read_tensors(importer, op->inputs, operation.inputs) || !tflite_dequantize_inputs(&operation)) return false;
+    if (!read_tensors(importer, op->inputs, operation.inputs) || !check_lengths(&operation) ||
+        !tflite_dequantize_inputs(&operation))
+        return false;
     for (int i = 0; i < operation.builtin->required; i++)
         if (!tflite_optional(&operation, i))
             return import_error(importer, "input %d of %s is missing or has no elements", i, op->name);

@@ -38,7 +38,7 @@ static Node *build_broadcast(Operation *operation) {
     Node *x = tflite_optional(operation, place);
     Type result;
     if (!x) return import_error(operation->importer, "%s has no value to repeat", operation->builtin->name);
-    Sizes sizes = tflite_varying_sizes(operation, 1 - place);
+    Sizes sizes = tflite_sizes(operation, 1 - place);
     if (sizes.items) return import_expand(operation->importer, operation->builtin->name, x, sizes);
     if (!tflite_shape(operation, 1 - place, &result)) return NULL;
     return import_broadcast(operation->importer, x, result.rank, result.shape);
@@ -100,7 +100,12 @@ static Node *build_reshape(Operation *operation) {
         if (result.shape[i] < 1 && result.shape[i] != -1)
             return import_error(operation->importer, "cannot reshape to %s",
                                 shape_text(operation->importer->context, &result));
-    return import_reshape(operation->importer, operation->inputs[0], result.rank, result.shape);
+    if (!operation->inputs[0]->extents)
+        return import_reshape(operation->importer, operation->inputs[0], result.rank, result.shape);
+    Extent fixed[MAX_RANK];
+    for (int i = 0; i < result.rank; i++) fixed[i] = (Extent){result.shape[i]};
+    return import_reshape_to(operation->importer, "RESHAPE", operation->inputs[0],
+                             (Sizes){fixed, (int)minimum(result.rank, MAX_SOURCE_RANK)}, false);
 }
 
 static Node *build_squeeze(Operation *operation) {

@@ -224,17 +224,22 @@ int64_t reduced_count(const Type *type, unsigned axes) {
     return count;
 }
 
+Primitive *count_in_call(Builder *builder, const Primitive *x, unsigned axes, Dtype dtype) {
+    Primitive *count = NULL;
+    for (int axis = 0; x->type.extents && axis < x->type.rank; axis++) {
+        Primitive *size = axes >> axis & 1 ? build_size(builder, x, axis, dtype) : NULL;
+        if (size) count = count ? build_binary(builder, SCALAR_MULTIPLY, count, size) : size;
+    }
+    return count ? count : build_number(builder, dtype, (double)reduced_count(&x->type, axes));
+}
+
 /* The sum of small integers wraps in their own type, as Relay defines it. It is widened only for the division, because
  * the divisor may not fit that type. It is given for the bounds, and is smaller by as many elements as a call lacks. */
 Primitive *sum_divided(Builder *builder, Primitive *x, unsigned axes, int64_t divisor) {
     Primitive *sum = build_reduce(builder, COMBINE_ADD, x, axes);
     sum = build_convert(builder, sum, accumulator_dtype(sum->type.dtype));
-    Primitive *count = NULL;
-    for (int axis = 0; x->type.extents && axis < x->type.rank; axis++) {
-        Primitive *size = axes >> axis & 1 ? build_size(builder, x, axis, sum->type.dtype) : NULL;
-        if (size) count = count ? build_binary(builder, SCALAR_MULTIPLY, count, size) : size;
-    }
-    if (!count) return with_number(builder, SCALAR_DIVIDE, sum, (double)divisor);
+    if (!x->type.extents) return with_number(builder, SCALAR_DIVIDE, sum, (double)divisor);
+    Primitive *count = count_in_call(builder, x, axes, sum->type.dtype);
     count = with_number(builder, SCALAR_SUBTRACT, count, (double)(reduced_count(&x->type, axes) - divisor));
     return build_binary(builder, SCALAR_DIVIDE, sum, count);
 }

@@ -79,7 +79,8 @@ static Primitive *lower_reduction(Builder *builder, const Node *node, Primitive 
 /* The sum of 64-bit integers may not fit one, though their mean does. So their high and low halves are summed apart,
  * and divided as two digits are in long division. That rounds toward zero once both digits have the same sign. */
 static Primitive *mean_by_halves(Builder *builder, Primitive *x, unsigned axes) {
-    const double base = 0x1p32, count = (double)reduced_count(&x->type, axes);
+    const double base = 0x1p32;
+    Primitive *count = count_in_call(builder, x, axes, x->type.dtype);
     Primitive *high = build_reduce(builder, COMBINE_ADD, with_number(builder, SCALAR_SHIFT_RIGHT, x, 32), axes);
     Primitive *low = build_reduce(builder, COMBINE_ADD, with_number(builder, SCALAR_AND, x, base - 1), axes);
     high = build_binary(builder, SCALAR_ADD, high, with_number(builder, SCALAR_SHIFT_RIGHT, low, 32));
@@ -88,10 +89,10 @@ static Primitive *mean_by_halves(Builder *builder, Primitive *x, unsigned axes) 
     Primitive *borrow = build_convert(builder, with_number(builder, SCALAR_LESS, high, 0), x->type.dtype);
     high = build_binary(builder, SCALAR_ADD, high, borrow);
     Primitive *rest =
-        build_binary(builder, SCALAR_SUBTRACT, with_number(builder, SCALAR_REMAINDER, high, count), borrow);
+        build_binary(builder, SCALAR_SUBTRACT, build_binary(builder, SCALAR_REMAINDER, high, count), borrow);
     low = build_binary(builder, SCALAR_ADD, with_number(builder, SCALAR_MULTIPLY, rest, base), low);
-    high = with_number(builder, SCALAR_MULTIPLY, with_number(builder, SCALAR_DIVIDE, high, count), base);
-    return build_binary(builder, SCALAR_ADD, high, with_number(builder, SCALAR_DIVIDE, low, count));
+    high = with_number(builder, SCALAR_MULTIPLY, build_binary(builder, SCALAR_DIVIDE, high, count), base);
+    return build_binary(builder, SCALAR_ADD, high, build_binary(builder, SCALAR_DIVIDE, low, count));
 }
 
 /* False of smaller integers that were widened for the sake of the sum. */
