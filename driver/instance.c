@@ -24,6 +24,7 @@ struct AmpcModel {
     Port *inputs, *outputs;
     int input_count, output_count, length_count;
     Length lengths[MOST_LENGTHS];
+    int64_t least[MOST_LENGTHS];
     const Extent *next[MOST_LENGTHS]; /* as in Lengths */
     int64_t kept[MOST_LENGTHS];       /* the values of those lengths that the state keeps */
     char message[MESSAGE_BYTES];
@@ -63,6 +64,7 @@ static void describe_interface(AmpcModel *model, const Graph *graph) {
     for (int place = 0; place < lengths.count; place++) {
         model->lengths[place] = *lengths.items[place];
         model->lengths[place].name = arena_format(home, "%s", lengths.items[place]->name);
+        model->least[place] = lengths_least(&lengths, place);
         if (!lengths.next[place]) continue;
         Extent next = detached(*lengths.next[place]);
         model->next[place] = arena_copy(home, &next, sizeof next);
@@ -154,6 +156,9 @@ static bool find_lengths(AmpcModel *model, const AmpcTensor *inputs, int64_t *va
             if (values[place] < 0 || values[place] > length->bound)
                 return refuse(model, "input '%s' has %s=%" PRId64 ", but the bound is %" PRId64, port->shown.name,
                               length->name, values[place], length->bound);
+            if (values[place] < model->least[place])
+                return refuse(model, "input '%s' has %s=%" PRId64 ", but the model needs at least %" PRId64,
+                              port->shown.name, length->name, values[place], model->least[place]);
         }
     }
     return true;

@@ -182,7 +182,8 @@ int runner_call(const Runner *runner) {
 
 const char *runner_failure(int status) {
     assert(status == RUN_BAD_INDEX || status == RUN_BAD_LENGTH); /* the rest is our own choice */
-    return status == RUN_BAD_INDEX ? "an index that is out of range" : "a state that is longer than its bound";
+    return status == RUN_BAD_INDEX ? "an index that is out of range"
+                                   : "a state that is longer than its bound, or a length that is too short";
 }
 
 bool runner_call_checked(Context *context, const Runner *runner, int64_t sample) {

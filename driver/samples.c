@@ -215,6 +215,12 @@ Samples *samples_load(Context *context, const Strings *arguments, const Graph *g
     for (int place = 0; place < MOST_LENGTHS; place++) is_known[place] = lengths.next[place] != NULL;
     for (int i = 0; i < graph->input_count; i++)
         if (!find_lengths(context, &supplies[i], graph->inputs[i], is_known, samples)) return NULL;
+    for (int place = 0; place < lengths.count; place++)
+        if (!lengths.next[place] && samples->lengths[place] < lengths_least(&lengths, place)) {
+            diagnose_error(context, NOWHERE, "the samples have %s=%" PRId64 ", but the model needs at least %" PRId64,
+                           lengths.items[place]->name, samples->lengths[place], lengths_least(&lengths, place));
+            return NULL;
+        }
     for (int i = 0; i < graph->input_count; i++)
         if (!add_series(context, graph, i, &supplies[i], samples)) return NULL;
     return samples;
@@ -231,7 +237,8 @@ void samples_copy(const Samples *samples, int input, int64_t sample, Dtype dtype
 Type samples_type(const Samples *samples, const Node *node) {
     Type type = node->type;
     for (int axis = 0; node->extents && axis < type.rank; axis++)
-        if (node->extents->of[axis]) type.shape[axis] = extent_at(node->extents->of[axis], samples->lengths);
+        if (node->extents->of[axis]) /* if it is negative, the call will be refused */
+            type.shape[axis] = maximum(extent_at(node->extents->of[axis], samples->lengths), 0);
     return type;
 }
 
@@ -241,7 +248,7 @@ const Node *growing_port(Context *context, const Graph *graph) {
         const Node *port = i < graph->input_count ? graph->inputs[i] : graph->outputs[i - graph->input_count].node;
         for (int axis = 0; port->extents && axis < port->type.rank; axis++)
             for (int place = 0; port->extents->of[axis] && place < lengths.count; place++)
-                if (port->extents->of[axis]->factors[place] && lengths.next[place]) return port;
+                if (port->extents->of[axis]->lengths[place] && lengths.next[place]) return port;
     }
     return NULL;
 }

@@ -52,7 +52,7 @@ static const char *port_shape_text(Context *context, Port port) {
     for (int axis = 0; axis < type.rank; axis++) {
         Extent size = type_size(&type, axis);
         for (int place = 0; place < MOST_LENGTHS; place++)
-            if (size.factors[place])
+            if (size.lengths[place])
                 size.lengths[place] = arena_copy(context, &(Length){port.lengths[place]}, sizeof(Length));
         type_set_extent(context, &type, axis, NULL);
         type_set_extent(context, &type, axis, &size);
@@ -78,12 +78,15 @@ static void describe_port(Context *context, const char *prefix, Port port, Inter
     interface->has_dtype[type->dtype] = true;
 }
 
-static void describe_length(Context *context, const char *prefix, const Length *length, const char *identifier,
-                            bool is_kept, Interface *interface) {
+static void describe_length(Context *context, const char *prefix, const Lengths *lengths, int place,
+                            const char *identifier, Interface *interface) {
+    const Length *length = lengths->items[place];
+    bool is_kept = lengths->next[place];
     const char *macro = identifier_upper(context, arena_format(context, "%s_%s", prefix, identifier));
-    text_format(&interface->macros, "/* The length %s is %s, from 0 up to this. */\n#define %s_MAX %" PRId64 "\n\n",
-                quoted(context, length->name), is_kept ? "kept in the state" : "given at each call", macro,
-                length->bound);
+    text_format(&interface->macros,
+                "/* The length %s is %s, from %" PRId64 " up to this. */\n#define %s_MAX %" PRId64 "\n\n",
+                quoted(context, length->name), is_kept ? "kept in the state" : "given at each call",
+                lengths_least(lengths, place), macro, length->bound);
     if (!is_kept) text_format(&interface->parameters, "size_t %s, ", identifier);
 }
 
@@ -172,7 +175,7 @@ static Interface describe_interface(const Build *build, const Compiled *compiled
                       &interface);
     }
     for (int i = 0; i < lengths.count; i++)
-        describe_length(context, prefix, lengths.items[i], identifiers[count + i], lengths.next[i] != NULL, &interface);
+        describe_length(context, prefix, &lengths, i, identifiers[count + i], &interface);
     interface.has_lengths = lengths.count > 0;
     describe_quantization(context, prefix, graph, identifiers, &interface.macros);
     return interface;

@@ -1,4 +1,4 @@
-/* import_lengths.c - reshape, broadcast and slice by sizes that may hold run-time lengths. */
+/* import_lengths.c - reshape, broadcast, slice, pad and loop by sizes that may hold run-time lengths. */
 #include "frontend/import_lengths.h"
 
 #include "ir/length.h"
@@ -23,17 +23,25 @@ static Node *length_node(Importer *importer, const Length *length) {
     return import_error(importer, "the length '%s' must be a dimension of an input by itself", length->name);
 }
 
+static Node *add_multiple(Importer *importer, Node *sum, Node *term, int64_t factor) {
+    if (factor != 1) term = import_with_number(importer, "multiply", term, (double)factor);
+    return sum ? import_binary(importer, "add", sum, term) : term;
+}
+
 Node *import_extent(Importer *importer, Extent extent) {
-    Node *sum = extent.constant || extent_is_fixed(&extent)
-                    ? import_number(importer, DTYPE_INT64, (double)extent.constant)
-                    : NULL;
+    if (extent_is_fixed(&extent)) return import_number(importer, DTYPE_INT64, (double)extent.constant);
+    if (!extent_is_small(&extent))
+        return import_unsupported(importer, "a size past 2^30, or one that divides a run-time length in two ways");
+    Node *sum = extent.constant ? import_number(importer, DTYPE_INT64, (double)extent.constant) : NULL;
     for (int place = 0; place < MOST_LENGTHS; place++) {
-        if (!extent.factors[place]) continue;
+        if (!extent.lengths[place]) continue;
+        Share share = extent.shares[place];
         Node *term = length_node(importer, extent.lengths[place]);
-        if (extent.factors[place] != 1)
-            term = import_with_number(importer, "multiply", term, (double)extent.factors[place]);
-        sum = sum ? import_binary(importer, "add", sum, term) : term;
-        if (!sum) return NULL;
+        if (share.factor && !(sum = add_multiple(importer, sum, term, share.factor))) return NULL;
+        if (!share.quotients) continue;
+        if (share.offset) term = import_with_number(importer, "add", term, (double)share.offset);
+        term = import_with_number(importer, "floor_divide", term, (double)share.divisor);
+        if (!(sum = add_multiple(importer, sum, term, share.quotients))) return NULL;
     }
     return sum;
 }
@@ -132,25 +140,99 @@ static Extent position_in(Extent size, Extent position) {
     return position.constant < 0 ? extent_sum(size, position, 1) : position;
 }
 
+static Node *slice_backwards(Importer *importer, const char *op, Node *x, int axis, Extent start, Extent end,
+                             int64_t step) {
+    int64_t most = x->type.shape[axis];
+    if (step != -1 || !extent_is_fixed(&start) || !extent_is_fixed(&end) ||
+        (start.constant != -1 && start.constant < most - 1) || end.constant >= -most)
+        return import_refuse_lengths(importer, op, "that runs backwards over a part of");
+    return import_call(importer, "reverse", OPERANDS(x), WITH({"axis", INTEGER(axis)}));
+}
+
 /* The source formats cut a slice short where the tensor ends. Here the size of the result must follow from the lengths
- * alone, so such a call fails with a bad index instead. */
-Node *import_slice_between(Importer *importer, const char *op, Node *x, int axis, Extent start, Extent end) {
+ * alone, so such a call fails instead: with a bad length if that size is negative, and else with a bad index. */
+Node *import_slice_between(Importer *importer, const char *op, Node *x, int axis, Extent start, Extent end,
+                           int64_t step) {
+    if (step < 1) return slice_backwards(importer, op, x, axis, start, end, step);
     Extent size = import_size_of(x, axis);
+    step = minimum(step, x->type.shape[axis]);
+    bool ends_as_given = extent_is_fixed(&end); /* a computed end would count from the back if it were negative */
     start = position_in(size, start);
     end = position_in(size, end);
-    Extent count = extent_sum(end, start, -1), spare = extent_sum(size, end, -1),
-           from_end = extent_sum(start, size, -1);
-    if (extent_least(&count) < 0 || extent_most(&count) < 1)
-        return import_refuse_lengths(importer, op, "that may be less than empty, along");
+    Extent span = extent_sum(end, start, -1), spare = extent_sum(size, end, -1), from_end = extent_sum(start, size, -1);
+    Extent count = extent_sum(span, (Extent){step - 1}, 1);
+    if (!extent_is_small(&count) || !extent_divide_down(&count, step))
+        return import_refuse_lengths(importer, op, "whose size does not follow simply from");
+    if (extent_most(&count) < (extent_is_fixed(&count) ? 1 : LEAST_BOUND))
+        return import_refuse_lengths(importer, op, "that leaves at most one element of");
+    if (extent_least(&end) < 0 && step > 1 && !ends_as_given)
+        return import_refuse_lengths(importer, op, "in steps other than 1, up to an end that may be negative, with");
     if (extent_is_fixed(&size) && extent_is_fixed(&start) && extent_is_fixed(&end))
-        return import_slice(importer, x, axis, start.constant, count.constant, 1);
-    if (extent_equal(&start, &(Extent){0}) && extent_least(&spare) >= 0 && !extent_is_fixed(&count))
-        return limit(importer, x, axis, count);
+        return import_slice(importer, x, axis, start.constant, count.constant, step);
+    if (extent_equal(&count, &size) && extent_equal(&start, &(Extent){0})) return x;
+    if (extent_is_fixed(&start) && extent_least(&spare) >= 0 && !extent_is_fixed(&count))
+        return import_call(importer, "length.limit", OPERANDS(x, import_extent(importer, count)),
+                           WITH({"axis", INTEGER(axis)}, {"start", INTEGER(start.constant)}, {"step", INTEGER(step)}));
     if (extent_least(&start) < 0 && (extent_most(&from_end) >= 0 || extent_least(&spare) < 0))
         return import_refuse_lengths(importer, op, "from a start that may be negative, along");
+    if (step > 1) return import_refuse_lengths(importer, op, "in steps other than 1, from or up to");
     return import_take_checked(
         importer, x, import_count_from(importer, extent_least(&start) < 0 ? from_end : start, count, DTYPE_INT32),
         axis);
+}
+
+/* The total is what the last window overhangs by, and so depends on the length. The axis gets the most that either side
+ * can need, and is then taken from where this call's padding starts. */
+Node *import_pad_to_same(Importer *importer, Node *x, int axis, SamePadding same) {
+    if (!x) return NULL;
+    Extent size = import_size_of(x, axis), windows = extent_sum(size, (Extent){same.stride - 1}, 1);
+    if (!extent_divide_down(&windows, same.stride))
+        return import_unsupported(importer, "a stride along a sum of run-time lengths");
+    Extent reach = extent_sum((Extent){same.span - same.stride}, windows, same.stride);
+    int64_t odd = same.leads_with_more, most = (same.span - 1 + odd) / 2;
+    if ((maximum(same.span - same.stride, 0) + odd) / 2 == most)
+        return import_pad(importer, x, axis, most, same.span - 1 - most, same.value);
+
+    Node *total = import_extent(importer, reach);
+    total = import_binary(importer, "subtract", total, import_extent(importer, size));
+    total = import_with_number(importer, "maximum", import_cast(importer, total, DTYPE_INT32), 0);
+    Node *before = import_with_number(importer, "divide", import_with_number(importer, "add", total, (double)odd), 2);
+    reach.constant += maximum(same.stride - same.span, 0); /* no further window fits, and it is never negative */
+    Node *places =
+        import_binary(importer, "subtract", import_count_from(importer, (Extent){most}, reach, DTYPE_INT32), before);
+    x = import_pad(importer, x, axis, most, maximum(same.span, same.stride) - 1, same.value);
+    return import_take_checked(importer, x, places, axis);
+}
+
+bool import_row_loop(Importer *importer, const Node *x, bool backwards, RowLoop *loop) {
+    if (!x) return false;
+    *loop = (RowLoop){.steps = import_axis_size(importer, x, 0), .bound = x->type.shape[0]};
+    loop->last = import_with_number(importer, "subtract", loop->steps, 1);
+    loop->begin = import_while_loop(importer, import_with_number(importer, "greater", loop->steps, 0));
+    if (!loop->begin) return false;
+    loop->turn = import_binary(importer, "loop.carried", loop->begin, import_number(importer, DTYPE_INT32, 0));
+    loop->time = backwards ? import_binary(importer, "subtract", loop->last, loop->turn) : loop->turn;
+    return loop->time;
+}
+
+Node *import_row_loop_end(Importer *importer, const RowLoop *loop, Node *result, Node **nexts, int count) {
+    enum { ROWS, GOES_ON, TURN, OWN_COUNT };
+    if (!(result = import_insert_axis(importer, result, 0))) return NULL;
+    Type room = result->type;
+    room.shape[0] = loop->bound;
+    Node *rows = import_binary(importer, "loop.carried", loop->begin,
+                               import_filled(importer, room.dtype, 0, room.rank, room.shape));
+    Node *places = import_broadcast(importer, loop->time, room.rank, result->type.shape);
+    Node **all = NEW_ARRAY(importer->context, Node *, OWN_COUNT + count);
+    all[ROWS] = import_binary(importer, "loop.next", rows,
+                              import_call(importer, "scatter_elements", OPERANDS(rows, places, result), NULL));
+    all[GOES_ON] =
+        import_binary(importer, "loop.next", loop->begin, import_binary(importer, "less", loop->turn, loop->last));
+    all[TURN] = import_binary(importer, "loop.next", loop->turn, import_with_number(importer, "add", loop->turn, 1));
+    for (int i = 0; i < count; i++) all[OWN_COUNT + i] = nexts[i];
+    Node *end = import_loop_end(importer, all, OWN_COUNT + count);
+    for (int i = 0; i < count; i++) nexts[i] = import_binary(importer, "loop.result", end, nexts[i]);
+    return import_binary(importer, "length.limit", import_binary(importer, "loop.result", end, all[ROWS]), loop->steps);
 }
 
 Node *import_settle_symbols(Importer *importer, Node *node) {

@@ -29,7 +29,30 @@ Node *import_expand(Importer *importer, const char *op, Node *x, Sizes sizes); /
 
 /* In both, a negative position counts from the end that the axis has in this call. */
 Node *import_take_checked(Importer *importer, Node *x, Node *indices, int axis);
-Node *import_slice_between(Importer *importer, const char *op, Node *x, int axis, Extent start, Extent end);
+Node *import_slice_between(Importer *importer, const char *op, Node *x, int axis, Extent start, Extent end,
+                           int64_t step);
+
+/* Pads a run-time extent so that a window with no padding of its own gives ceil(extent / stride) results. */
+typedef struct {
+    int64_t span, stride;
+    bool leads_with_more; /* if the total is odd */
+    double value;
+} SamePadding;
+
+Node *import_pad_to_same(Importer *importer, Node *x, int axis, SamePadding same);
+
+/* A loop with a turn for each row of a tensor whose first axis is a run-time length. Only a counted loop collects, so
+ * each turn of this one writes its result into a tensor that has room for the bound. */
+typedef struct {
+    Node *begin, *time; /* the loop, and the int32 number of the turn's row */
+    Node *steps, *last, *turn;
+    int64_t bound;
+} RowLoop;
+
+bool import_row_loop(Importer *importer, const Node *x, bool backwards, RowLoop *loop);
+
+/* Returns the results of all turns, and replaces each of the `nexts` by its last value. */
+Node *import_row_loop_end(Importer *importer, const RowLoop *loop, Node *result, Node **nexts, int count);
 
 /* A constant, if the node is arithmetic on shapes in which no length is left; else the node. */
 Node *import_settle_symbols(Importer *importer, Node *node);

@@ -3,25 +3,42 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "support/integer.h"
 #include "support/text.h"
 
 enum { LARGEST_NUMBER = 1 << 30 };
 
+#define BEYOND_ANY_SIZE (INT64_C(1) << 40)
+
+static const Share formless = {.quotients = 1, .divisor = -1};
+
+static bool is_formless(Share share) {
+    return share.divisor == formless.divisor;
+}
+
 Extent extent_of_length(const Length *length) {
     Extent extent = {0};
-    extent.factors[length->place] = 1;
+    extent.shares[length->place].factor = 1;
     extent.lengths[length->place] = length;
     return extent;
+}
+
+static Share share_sum(Share a, Share b, int64_t factor) {
+    a.factor += factor * b.factor;
+    if (!b.quotients || !factor) return a;
+    if (is_formless(b) || (a.quotients && (a.offset != b.offset || a.divisor != b.divisor))) return formless;
+    int64_t quotients = a.quotients + factor * b.quotients;
+    return quotients ? (Share){a.factor, quotients, b.offset, b.divisor} : (Share){a.factor};
 }
 
 Extent extent_sum(Extent a, Extent b, int64_t factor) {
     a.constant += factor * b.constant;
     for (int place = 0; place < MOST_LENGTHS; place++) {
-        a.factors[place] += factor * b.factors[place];
+        a.shares[place] = share_sum(a.shares[place], b.shares[place], factor);
         if (!a.lengths[place]) a.lengths[place] = b.lengths[place];
-        if (!a.factors[place]) a.lengths[place] = NULL;
+        if (!a.shares[place].factor && !a.shares[place].quotients) a.lengths[place] = NULL;
     }
     return a;
 }
@@ -29,10 +46,37 @@ Extent extent_sum(Extent a, Extent b, int64_t factor) {
 bool extent_divide(Extent *extent, int64_t divisor) {
     Extent quotient = *extent;
     quotient.constant /= divisor;
-    for (int place = 0; place < MOST_LENGTHS; place++) quotient.factors[place] /= divisor;
+    for (Share *share = quotient.shares; share < quotient.shares + MOST_LENGTHS; share++) {
+        share->factor /= divisor;
+        share->quotients /= divisor;
+    }
     Extent again = extent_sum((Extent){0}, quotient, divisor);
     if (!extent_equal(&again, extent)) return false;
     *extent = quotient;
+    return true;
+}
+
+/* Short of dividing exactly, it takes one multiple of a length or of a quotient, and a constant. Dividing a quotient
+ * again gives another of the same length, so any number of strides may follow each other. */
+bool extent_divide_down(Extent *extent, int64_t divisor) {
+    Extent varying = *extent;
+    varying.constant = 0;
+    if (extent_divide(&varying, divisor)) {
+        varying.constant = divide_down(extent->constant, divisor);
+        *extent = varying;
+        return true;
+    }
+    int place = 0;
+    while (!varying.lengths[place]) place++;
+    Share share = varying.shares[place];
+    varying.shares[place] = (Share){0};
+    int64_t multiple = share.factor + share.quotients, inner = share.quotients ? share.divisor : 1;
+    if (!extent_is_fixed(&varying) || !extent_is_small(extent) || (share.factor && share.quotients) || multiple < 1 ||
+        divisor % multiple || divisor / multiple > LARGEST_NUMBER / inner)
+        return false;
+    int64_t whole = divisor / multiple * inner, offset = share.offset + divide_down(extent->constant, multiple) * inner;
+    extent->constant = divide_down(offset, whole);
+    extent->shares[place] = (Share){.quotients = 1, .offset = offset - extent->constant * whole, .divisor = whole};
     return true;
 }
 
@@ -41,8 +85,8 @@ bool extent_is_fixed(const Extent *extent) {
 }
 
 bool extent_is_small(const Extent *extent) {
-    for (int place = 0; place < MOST_LENGTHS; place++)
-        if (llabs(extent->factors[place]) > LARGEST_NUMBER) return false;
+    for (const Share *share = extent->shares; share < extent->shares + MOST_LENGTHS; share++)
+        if (llabs(share->factor) > LARGEST_NUMBER || llabs(share->quotients) > LARGEST_NUMBER) return false;
     return extent->constant >= -LARGEST_NUMBER && extent->constant <= LARGEST_NUMBER &&
            extent_most(extent) <= LARGEST_NUMBER && extent_least(extent) >= -LARGEST_NUMBER;
 }
@@ -50,51 +94,80 @@ bool extent_is_small(const Extent *extent) {
 bool extent_equal(const Extent *a, const Extent *b) {
     if (!a || !b) return a == b;
     for (int place = 0; place < MOST_LENGTHS; place++)
-        if (a->factors[place] != b->factors[place]) return false;
-    return a->constant == b->constant;
+        if (is_formless(a->shares[place])) return false;
+    return a->constant == b->constant && memcmp(a->shares, b->shares, sizeof a->shares) == 0;
 }
 
 const Length *extent_as_length(const Extent *extent) {
     for (int place = 0; extent && place < MOST_LENGTHS; place++) {
-        if (!extent->factors[place]) continue;
+        if (!extent->lengths[place]) continue;
         Extent alone = extent_of_length(extent->lengths[place]);
         return extent_equal(extent, &alone) ? extent->lengths[place] : NULL;
     }
     return NULL;
 }
 
-static int64_t extreme(const Extent *extent, bool is_greatest) {
+static int64_t share_at(Share share, int64_t length) {
+    return share.factor * length + (share.quotients ? share.quotients * ((length + share.offset) / share.divisor) : 0);
+}
+
+/* A share is a straight line between the steps of its quotient, and those are evenly spaced. So its extremes lie at the
+ * ends of the range, or on either side of the first or the last step. */
+static int64_t greatest_share(Share share, int64_t bound, int sign) {
+    if (is_formless(share)) return BEYOND_ANY_SIZE;
+    int64_t first = share.divisor - share.offset, most = 0;
+    int64_t last = share.quotients ? bound - (bound + share.offset) % share.divisor : 0;
+    const int64_t lengths[] = {first - 1, first, last - 1, last, bound};
+    for (int i = 0; i < COUNT(lengths); i++) most = maximum(most, sign * share_at(share, clamp(lengths[i], 0, bound)));
+    return most;
+}
+
+static int64_t extreme(const Extent *extent, int sign) {
     int64_t value = extent->constant;
     for (int place = 0; place < MOST_LENGTHS; place++)
-        if (is_greatest ? extent->factors[place] > 0 : extent->factors[place] < 0)
-            value += extent->factors[place] * extent->lengths[place]->bound;
+        if (extent->lengths[place])
+            value += sign * greatest_share(extent->shares[place], extent->lengths[place]->bound, sign);
     return value;
 }
 
 int64_t extent_least(const Extent *extent) {
-    return extreme(extent, false);
+    return extreme(extent, -1);
 }
 
 int64_t extent_most(const Extent *extent) {
-    return extreme(extent, true);
+    return extreme(extent, 1);
 }
 
 int64_t extent_at(const Extent *extent, const int64_t *lengths) {
     int64_t value = extent->constant;
-    for (int place = 0; place < MOST_LENGTHS; place++) value += extent->factors[place] * lengths[place];
+    for (int place = 0; place < MOST_LENGTHS; place++) value += share_at(extent->shares[place], lengths[place]);
     return value;
+}
+
+/* `name` is NULL for the constant. */
+static void add_term(Text *text, int64_t factor, const char *name) {
+    if (!factor) return;
+    text_format(text, "%s", text->size ? (factor < 0 ? " - " : " + ") : factor < 0 ? "-" : "");
+    uint64_t magnitude = factor < 0 ? -(uint64_t)factor : (uint64_t)factor;
+    if (magnitude != 1 || !name) text_format(text, "%" PRIu64 "%s", magnitude, name ? "*" : "");
+    if (name) text_format(text, "%s", name);
 }
 
 const char *extent_text(Context *context, const Extent *extent) {
     Text text = {.context = context};
     for (int place = 0; place < MOST_LENGTHS; place++) {
-        if (!extent->factors[place]) continue;
-        text_format(&text, "%s", text.size ? " + " : "");
-        if (extent->factors[place] != 1) text_format(&text, "%" PRId64 "*", extent->factors[place]);
-        text_format(&text, "%s", extent->lengths[place]->name);
+        if (!extent->lengths[place]) continue;
+        Share share = extent->shares[place];
+        const char *name = extent->lengths[place]->name;
+        add_term(&text, share.factor, name);
+        if (share.offset) name = arena_format(context, "(%s + %" PRId64 ")", name, share.offset);
+        if (share.quotients)
+            add_term(&text, share.quotients,
+                     arena_format(context, llabs(share.quotients) == 1 ? "%s/%" PRId64 : "(%s/%" PRId64 ")", name,
+                                  share.divisor));
     }
-    if (extent->constant || !text.size) text_format(&text, "%s%" PRId64, text.size ? " + " : "", extent->constant);
-    return text.data;
+    add_term(&text, extent->constant, NULL);
+    return text.size ? text.data : "0";
 }
 
 bool extents_equal(const Extents *a, const Extents *b) {

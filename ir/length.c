@@ -125,11 +125,41 @@ static const Node *collect_lengths(Context *context, const Graph *graph, Lengths
     return NULL;
 }
 
+static void note_if_shrunk(Context *context, Lengths *lengths, const Extent *extent) {
+    if (!extent || extent_least(extent) >= 0) return;
+    for (int i = 0; i < lengths->shrunk_count; i++)
+        if (extent_equal(lengths->shrunk[i], extent)) return;
+    APPEND(context, lengths->shrunk, lengths->shrunk_count, extent);
+}
+
 Lengths graph_lengths(Context *context, const Graph *graph) {
     Lengths lengths = {0};
     collect_lengths(context, graph, &lengths);
     for (int place = 0; place < lengths.count; place++) lengths.kept_count += lengths.next[place] != NULL;
+    for (int i = 0; i < graph->node_count; i++)
+        for (int axis = 0; graph->nodes[i]->extents && axis < graph->nodes[i]->type.rank; axis++)
+            note_if_shrunk(context, &lengths, graph->nodes[i]->extents->of[axis]);
     return lengths;
+}
+
+bool lengths_suffice(const Lengths *lengths, const int64_t *values) {
+    for (int i = 0; i < lengths->shrunk_count; i++)
+        if (extent_at(lengths->shrunk[i], values) < 0) return false;
+    return true;
+}
+
+/* No extent shrinks as a length grows, so the least can be found by halving. */
+int64_t lengths_least(const Lengths *lengths, int place) {
+    int64_t values[MOST_LENGTHS] = {0}, low = 0, high = lengths->items[place]->bound;
+    for (int i = 0; i < lengths->count; i++) values[i] = lengths->items[i]->bound;
+    while (low < high) {
+        values[place] = (low + high) / 2;
+        if (lengths_suffice(lengths, values))
+            high = values[place];
+        else
+            low = values[place] + 1;
+    }
+    return low;
 }
 
 bool graph_check_lengths(Context *context, const Graph *graph) {
@@ -143,7 +173,7 @@ bool graph_check_lengths(Context *context, const Graph *graph) {
         const Node *node = graph->nodes[i];
         for (int axis = 0; node->extents && axis < node->type.rank; axis++)
             for (int place = 0; node->extents->of[axis] && place < MOST_LENGTHS; place++)
-                if (node->extents->of[axis]->factors[place] && (place >= lengths.count || !lengths.items[place]))
+                if (node->extents->of[axis]->lengths[place] && (place >= lengths.count || !lengths.items[place]))
                     return diagnose_error(context, node->origin.span,
                                           "each run-time length must be a dimension of an input or a state by itself");
     }

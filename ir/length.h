@@ -26,9 +26,13 @@ typedef struct {
     const Length *items[MOST_LENGTHS];
     const Extent *next[MOST_LENGTHS]; /* of a length that the state keeps: its value after a call. Else NULL. */
     int count, kept_count;
+    const Extent **shrunk; /* the graph's distinct extents that are negative in some calls, which must be refused */
+    int shrunk_count;
 } Lengths;
 
 Lengths graph_lengths(Context *context, const Graph *graph);
+bool lengths_suffice(const Lengths *lengths, const int64_t *values); /* whether no extent is then negative */
+int64_t lengths_least(const Lengths *lengths, int place);            /* that suffices while the others are greatest */
 bool graph_check_lengths(Context *context, const Graph *graph);
 
 /* The axis along which a state has a run-time length, or -1. A new value may be of any size along that axis. */

@@ -6,7 +6,7 @@
 #include "ir/operator.h"
 #include "support/integer.h"
 
-/* The operators that may sum along a run-time extent. They divide, if at all, through sum_divided, which knows of it.
+/* The operators that may sum along a run-time extent. They divide, if at all, by count_in_call, which knows of it.
  * Any other might divide by the bound. */
 static const char *const summing_operators[] = {
     "sum",
@@ -82,7 +82,10 @@ static bool follow_first(Context *context, Primitive *primitive) {
 static bool follow_view(Context *context, Primitive *primitive) {
     const Type *from = &primitive->operands[0]->type;
     const View *view = primitive->view;
+    bool is_limited =
+        node_calls(primitive->node, "length.limit"); /* the limit that follows gives that axis its extent */
     for (int source = 0; source < from->rank; source++) {
+        if (is_limited && source == attribute_integer(primitive->node, "axis")) continue;
         int walkers = 0;
         for (int axis = 0; type_extent(from, source) && axis < primitive->type.rank; axis++) {
             if (view->source[axis] != source || view->step[axis] == 0 || primitive->type.shape[axis] == 1) continue;
@@ -109,6 +112,7 @@ static bool follow_concatenate(Context *context, Primitive *primitive) {
     Extent total = {0};
     for (int i = 0; i < primitive->operand_count; i++)
         total = extent_sum(total, type_size(&primitive->operands[i]->type, primitive->axis), 1);
+    if (!extent_is_fixed(&total) && !extent_is_small(&total)) return false;
     type_set_extent(context, &primitive->type, primitive->axis, &total);
     return follow_all_but(context, primitive, primitive->axis);
 }
@@ -141,26 +145,35 @@ static bool follow_reduce(Context *context, Primitive *primitive) {
     return true;
 }
 
-/* A window may not slide along a run-time extent. */
+/* How many windows lie within an extent, or in the padding before it. */
+static bool count_windows(const WindowAxis *along, Extent *extent) {
+    extent->constant += along->before + along->stride - (along->taps - 1) * along->dilation - 1;
+    return extent_divide_down(extent, along->stride) && extent_most(extent) == along->outputs &&
+           along->outputs >= LEAST_BOUND;
+}
+
 static bool follow_window(Context *context, Primitive *primitive) {
     const Type *from = &primitive->operands[0]->type;
     for (int axis = 0; axis < primitive->window->rank; axis++) {
         const WindowAxis *along = &primitive->window->axes[axis];
         bool is_pointwise =
             along->taps == 1 && along->stride == 1 && !along->before && along->outputs == from->shape[axis];
-        if (type_extent(from, axis) && !is_pointwise) return false;
-        type_set_extent(context, &primitive->type, axis, type_extent(from, axis));
+        if (!type_extent(from, axis)) continue;
+        Extent outputs = *type_extent(from, axis);
+        if (!is_pointwise && !(primitive->window->follows_lengths && count_windows(along, &outputs))) return false;
+        type_set_extent(context, &primitive->type, axis, &outputs);
     }
     int next = primitive->window->rank; /* a pool's channels, or a contraction's groups */
     type_set_extent(context, &primitive->type, next, type_extent(from, next));
     return true;
 }
 
+/* A kernel can cut its sum short only at the end, so channels of a run-time extent must not repeat for several taps. */
 static bool follow_contract(Context *context, Primitive *primitive) {
     const Type *x = &primitive->operands[0]->type, *w = &primitive->operands[1]->type;
     int rank = primitive->window->rank;
     for (int tap = 0; tap < rank; tap++)
-        if (type_extent(w, 2 + tap)) return false;
+        if (type_extent(w, 2 + tap) || (w->shape[2 + tap] > 1 && type_extent(x, rank + 1))) return false;
     type_set_extent(context, &primitive->type, rank + 1, type_extent(w, 1));
     return follow_window(context, primitive) && extent_equal(type_extent(x, rank), type_extent(w, 0)) &&
            extent_equal(type_extent(x, rank + 1), type_extent(w, rank + 2));

@@ -104,6 +104,7 @@ typedef struct {
     int rank;
     WindowAxis axes[MAX_WINDOW_RANK];
     int64_t padding; /* what x is outside its bounds in a contraction; only one of integers may have other than 0 */
+    bool follows_lengths; /* along a run-time extent, its outputs are all those that read nothing past the end */
 } Window;
 
 typedef enum {

@@ -38,9 +38,15 @@ static bool multiply(const Extent *in, Extent *out) {
     return is_first_fixed || extent_is_fixed(&in[1]);
 }
 
-static bool divide(const Extent *in, Extent *out) {
+static bool divide_floor(const Extent *in, Extent *out) {
     *out = in[0];
-    return extent_is_fixed(&in[1]) && in[1].constant > 0 && extent_divide(out, in[1].constant);
+    return extent_is_fixed(&in[1]) && in[1].constant > 0 && extent_divide_down(out, in[1].constant);
+}
+
+/* It rounds toward zero, which is down unless the dividend is negative. */
+static bool divide(const Extent *in, Extent *out) {
+    Extent exact = in[0];
+    return divide_floor(in, out) && (extent_least(in) >= 0 || extent_divide(&exact, in[1].constant));
 }
 
 static bool is_less(const Extent *in, Extent *out) {
@@ -90,9 +96,9 @@ static const struct {
     const char *name;
     bool (*apply)(const Extent *in, Extent *out);
 } elementwise[] = {
-    {"add", add},        {"subtract", subtract},    {"negative", negate},      {"multiply", multiply},
-    {"divide", divide},  {"floor_divide", divide},  {"less", is_less},         {"greater", is_greater},
-    {"equal", is_equal}, {"minimum", take_minimum}, {"maximum", take_maximum}, {"where", choose},
+    {"add", add},        {"subtract", subtract},         {"negative", negate},      {"multiply", multiply},
+    {"divide", divide},  {"floor_divide", divide_floor}, {"less", is_less},         {"greater", is_greater},
+    {"equal", is_equal}, {"minimum", take_minimum},      {"maximum", take_maximum}, {"where", choose},
     {"cast", keep},      {"abs", take_absolute},
 };
 

@@ -8,7 +8,8 @@
 BEGIN_WITHOUT_PADDING
 
 typedef struct {
-    int64_t constant, factors[MOST_LENGTHS];
+    int64_t constant;
+    Share shares[MOST_LENGTHS];
 } Size;
 
 /* One pointer of a member: the bundle's own in `slot`, moved by so many bytes. */
@@ -40,7 +41,7 @@ static const Route *routes_of(const BundleDescription *description) {
 static Size describe_size(const Type *space, int axis) {
     Extent extent = type_size(space, axis);
     Size size = {extent.constant};
-    memcpy(size.factors, extent.factors, sizeof size.factors);
+    memcpy(size.shares, extent.shares, sizeof size.shares);
     return size;
 }
 
@@ -109,7 +110,7 @@ typedef struct {
 
 static Value size_value(const Caller *caller, const Size *size) {
     Extent extent = {size->constant};
-    memcpy(extent.factors, size->factors, sizeof extent.factors);
+    memcpy(extent.shares, size->shares, sizeof extent.shares);
     return extent_value(caller->emitter, &extent, caller->lengths);
 }
 

@@ -39,9 +39,12 @@ static int64_t bank_start(const Plan *plan, const BufferUse *use) {
 
 /* The number of what follows from an extent, which may be NULL, and two more numbers. */
 static int number_by_extent(Writer *writer, const Extent *extent, int64_t first, int64_t second) {
-    int64_t key[MOST_LENGTHS + 3] = {first, second, extent ? extent->constant : 0};
-    for (int place = 0; extent && place < MOST_LENGTHS; place++) key[3 + place] = extent->factors[place];
-    return number_of(&writer->by_extent, key, sizeof key, writer->table->base_count);
+    struct {
+        int64_t first, second, constant;
+        Share shares[MOST_LENGTHS];
+    } key = {first, second, extent ? extent->constant : 0};
+    for (int place = 0; extent && place < MOST_LENGTHS; place++) key.shares[place] = extent->shares[place];
+    return number_of(&writer->by_extent, &key, sizeof key, writer->table->base_count);
 }
 
 /* The key has ~from, which is negative, and so differs from that of any limit. */

@@ -48,7 +48,7 @@ static const Extents *describe_extents(Describer *describer, const Type *space) 
         const Extent *extent = type_extent(space, axis);
         if (!extent) continue;
         own->of[axis].constant = extent->constant;
-        memcpy(own->of[axis].factors, extent->factors, sizeof extent->factors);
+        memcpy(own->of[axis].shares, extent->shares, sizeof extent->shares);
         own->extents.of[axis] = &own->of[axis];
     }
     return &own->extents;

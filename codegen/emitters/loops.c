@@ -5,9 +5,14 @@
 
 Value extent_value(Emitter *emitter, const Extent *extent, const Value *lengths) {
     Value sum = v_index(emitter, extent->constant);
-    for (int place = 0; place < MOST_LENGTHS; place++)
-        if (extent->factors[place])
-            sum = v_index_add(emitter, sum, v_index_affine(emitter, lengths[place], extent->factors[place], 0));
+    for (int place = 0; place < MOST_LENGTHS; place++) {
+        Share share = extent->shares[place];
+        if (share.factor) sum = v_index_add(emitter, sum, v_index_affine(emitter, lengths[place], share.factor, 0));
+        if (!share.quotients) continue;
+        Value quotient =
+            v_index_divide(emitter, v_index_affine(emitter, lengths[place], 1, share.offset), share.divisor);
+        sum = v_index_add(emitter, sum, v_index_affine(emitter, quotient, share.quotients, 0));
+    }
     return sum;
 }
 

@@ -69,6 +69,17 @@ static void take_kept_lengths(const Entry *entry, Value bases, Variable status, 
                             entry->lengths.items[place]->bound);
 }
 
+static void refuse_short(const Request *request) {
+    Emitter *emitter = request->entry->emitter;
+    const Lengths *lengths = &request->entry->lengths;
+    if (!lengths->shrunk_count) return;
+    EMIT_IF (emitter, in_range, is_accepted(emitter, v_get(emitter, request->status)))
+        for (int i = 0; i < lengths->shrunk_count; i++) {
+            Value extent = extent_value(emitter, lengths->shrunk[i], request->lengths);
+            refuse_if(emitter, request->status, v_index_less(emitter, extent, v_index(emitter, 0)), RUN_BAD_LENGTH);
+        }
+}
+
 void apply_lengths(const Entry *entry, Value bases, const Value *lengths, Value words) {
     Emitter *emitter = entry->emitter;
     const CallTable *table = &entry->table;
@@ -216,6 +227,7 @@ Value request_finish(Request *request, bool resets) {
     Emitter *emitter = entry->emitter;
     if (entry->lengths.kept_count && !resets)
         take_kept_lengths(entry, request->bases, request->status, request->lengths);
+    if (!resets) refuse_short(request);
     take_weights(request);
     refuse_if(emitter, request->status, cpu_is_lacking(emitter), RUN_UNSUPPORTED_CPU);
     refuse_if(emitter, request->status, cpu_lacks_only_permission(emitter), RUN_AMX_REFUSED);

@@ -295,12 +295,15 @@ static Tile tile_at(const Line *line, int64_t position) {
 
 static void emit_line(const Line *line, Cursor source, Cursor result) {
     Emitter *emitter = line->frame->emitter;
+    const Type *space = &line->frame->kernel->result.space;
     for (int64_t position = 0, end; position < line->line.outputs; position = end) {
         Tile tile = tile_at(line, position);
         int64_t outputs = tile.pixels * tile.abreast;
         end = position + outputs;
         while (is_interior(line, position, outputs) && is_interior(line, end, outputs)) end += outputs;
         Value first = v_index(emitter, position), last = v_index(emitter, end);
+        if (type_extent(space, line->line_axis))
+            last = v_index_minimum(emitter, last, frame_size(line->frame, space, line->line_axis));
         EMIT_RANGE (emitter, loop, first, last, outputs) emit_tiles(line, tile, loop.index, source, result);
     }
 }

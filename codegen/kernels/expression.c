@@ -49,14 +49,26 @@ const Term *term_number(Context *context, Dtype dtype, Scalar number) {
     return term_create(context, (Term){.kind = TERM_NUMBER, .dtype = dtype, .number = number});
 }
 
+static const Term *with_integer(Context *context, ScalarOp op, const Term *term, int64_t integer) {
+    return term_binary(context, op, term, term_number(context, DTYPE_INT32, (Scalar){.integer = integer}));
+}
+
+static const Term *add_multiple(Context *context, const Term *sum, const Term *term, int64_t factor) {
+    if (factor != 1) term = with_integer(context, SCALAR_MULTIPLY, term, factor);
+    return sum->kind == TERM_NUMBER && !sum->number.integer ? term : term_binary(context, SCALAR_ADD, term, sum);
+}
+
 const Term *term_extent(Context *context, const Extent *extent) {
     const Term *sum = term_number(context, DTYPE_INT32, (Scalar){.integer = extent->constant});
     for (int place = 0; place < MOST_LENGTHS; place++) {
-        if (!extent->factors[place]) continue;
+        if (!extent->lengths[place]) continue;
+        Share share = extent->shares[place];
         const Term *term = term_load(context, &(Access){&lengths_buffer, place});
-        const Term *factor = term_number(context, DTYPE_INT32, (Scalar){.integer = extent->factors[place]});
-        if (extent->factors[place] != 1) term = term_binary(context, SCALAR_MULTIPLY, term, factor);
-        sum = sum->kind == TERM_NUMBER && !sum->number.integer ? term : term_binary(context, SCALAR_ADD, term, sum);
+        if (share.factor) sum = add_multiple(context, sum, term, share.factor);
+        if (!share.quotients) continue;
+        term =
+            with_integer(context, SCALAR_DIVIDE, with_integer(context, SCALAR_ADD, term, share.offset), share.divisor);
+        sum = add_multiple(context, sum, term, share.quotients);
     }
     return sum;
 }

@@ -10,6 +10,8 @@
 #include "codegen/kernels/layout.h"
 #include "codegen/schedules/scheduler.h"
 
+#include "support/integer.h"
+
 #include <stdlib.h>
 
 enum {
@@ -225,7 +227,7 @@ static int64_t fewest_points(const Type *space) {
     int64_t points = 1;
     for (int axis = 0; axis < space->rank; axis++) {
         Extent size = type_size(space, axis);
-        points *= extent_at(&size, ones);
+        points *= maximum(extent_at(&size, ones), 1);
     }
     return points;
 }

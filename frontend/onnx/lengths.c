@@ -23,6 +23,8 @@ static const char indifferent[] =
     " com.microsoft.QLinearLeakyRelu com.microsoft.QLinearMul com.microsoft.QLinearSigmoid com.microsoft.QLinearSoftmax"
     " com.microsoft.QLinearWhere com.microsoft.QuantizeLinear"
     " com.microsoft.SkipLayerNormalization com.microsoft.SkipSimplifiedLayerNormalization com.microsoft.FusedConv"
+    " ConvInteger QLinearConv com.microsoft.QLinearConv com.microsoft.QLinearAveragePool"
+    " com.microsoft.QLinearGlobalAveragePool com.microsoft.QLinearReduceMean"
     " Attention RotaryEmbedding com.microsoft.Attention com.microsoft.EmbedLayerNormalization"
     " com.microsoft.GroupQueryAttention com.microsoft.MultiHeadAttention com.microsoft.RotaryEmbedding"
     " ai.onnx.ml.Binarizer ai.onnx.ml.Imputer ai.onnx.ml.LinearClassifier ai.onnx.ml.LinearRegressor"
@@ -87,19 +89,6 @@ static Node *read_range(Importer *importer, const OnnxCall *call) {
                              call->inputs[0]->type.dtype);
 }
 
-Node *onnx_gather_taps(Importer *importer, Node *x, int axis, int64_t taps, int64_t dilation) {
-    if (!x) return NULL;
-    Extent count = extent_sum(import_size_of(x, axis), (Extent){(taps - 1) * dilation}, -1);
-    if (extent_least(&count) < 0)
-        return import_unsupported(importer,
-                                  "a window along a run-time length, with less padding than keeps that length");
-    Node *offsets =
-        import_with_number(importer, "multiply", import_count_up(importer, taps, DTYPE_INT32, 1), (double)dilation);
-    return import_take_checked(
-        importer, x,
-        import_binary(importer, "add", offsets, import_count_from(importer, (Extent){0}, count, DTYPE_INT32)), axis);
-}
-
 static bool meets_lengths_on(const Node *x, Integers axes) {
     for (int i = 0; x->extents && i < axes.count; i++)
         if (x->extents->of[axes.items[i]]) return true;
@@ -120,10 +109,10 @@ static Node *read_slice(Importer *importer, const OnnxCall *call) {
         !onnx_integers(importer, call, "steps", 4, &steps))
         return NULL;
     if (ends.count != starts.count) return import_error(importer, "starts and ends differ in length");
-    for (int i = 0; i < steps.count; i++)
-        if (steps.items[i] != 1) return refuse(importer, call, "in steps other than 1, with");
+    if (steps.count && steps.count != starts.count) return import_error(importer, "starts and steps differ in length");
     for (int i = 0; x && i < axes.count; i++)
-        x = import_slice_between(importer, call->op->name, x, (int)axes.items[i], starts.items[i], ends.items[i]);
+        x = import_slice_between(importer, call->op->name, x, (int)axes.items[i], starts.items[i], ends.items[i],
+                                 steps.count ? steps.items[i] : 1);
     return x;
 }
 
@@ -176,4 +165,24 @@ Node *onnx_build_with_lengths(Importer *importer, const OnnxCall *call) {
     if (meets_lengths && !is_indifferent(importer, call->op) && !meets_only_a_batch(importer, call))
         return refuse(importer, call, "of a tensor with");
     return call->op->build(importer, call);
+}
+
+/* An empty tensor that came from one with lengths has that one as its operand. */
+bool onnx_follow_empties(Importer *importer, const OnnxCall *call) {
+    Node *source = NULL;
+    bool sees_lengths = false;
+    for (int i = 0; i < call->input_count; i++) {
+        Node *input = call->inputs[i];
+        if (input && onnx_is_empty(&input->type) && input->operand_count) source = input->operands[0];
+        if (input && input->extents) source = input;
+        sees_lengths |= input && input->extents;
+    }
+    for (Node **output = call->outputs; source && output < call->outputs + call->output_count; output++) {
+        if (!*output || (sees_lengths && onnx_has_elements(*output))) continue;
+        if (onnx_has_elements(*output)) return refuse(importer, call, "of an empty part of a tensor with");
+        *output = arena_copy(importer->context, *output, sizeof **output);
+        (*output)->operands = arena_copy(importer->context, &source, sizeof(Node *));
+        (*output)->operand_count = 1;
+    }
+    return true;
 }

@@ -8,7 +8,8 @@
 /* Stands in for the row's own function, in a model that has lengths. */
 Node *onnx_build_with_lengths(Importer *importer, const OnnxCall *call);
 
-/* What a window with a stride of 1 meets along a run-time length. The axis becomes two: the taps, then the windows. */
-Node *onnx_gather_taps(Importer *importer, Node *x, int axis, int64_t taps, int64_t dilation);
+/* Call this once the call is built. An empty tensor has only the bounds in its shape, so nothing with elements may be
+ * made from one alone. False if that is what happened. */
+bool onnx_follow_empties(Importer *importer, const OnnxCall *call);
 
 #endif

@@ -240,33 +240,20 @@ static Node *sweep_in_loop(Importer *importer, const Sweep *sweep, State *state)
     return layer->batch_first ? import_transpose(importer, outputs, (int64_t[]){1, 0, 2}) : outputs;
 }
 
-/* Only a counted loop collects, so here each turn writes its row into a tensor that has room for the bound. */
 static Node *sweep_along_length(Importer *importer, const Sweep *sweep, State *state) {
     const Layer *layer = sweep->layer;
-    Node *steps = import_axis_size(importer, layer->x, 0), *nexts[MAX_STATES + 3];
-    Node *last = import_with_number(importer, "subtract", steps, 1);
-    Node *rows = import_filled(importer, layer->x->type.dtype, 0, EXTENTS(layer->steps, layer->batch, layer->hidden));
-    Node *loop = import_while_loop(importer, import_with_number(importer, "greater", steps, 0));
-    if (!loop) return NULL;
+    RowLoop loop;
+    if (!import_row_loop(importer, layer->x, sweep->backwards, &loop)) return NULL;
     int count = layer->cell->state_count;
     State before = {0};
-    for (int i = 0; i < count; i++) before.parts[i] = import_binary(importer, "loop.carried", loop, state->parts[i]);
-    rows = import_binary(importer, "loop.carried", loop, rows);
-    Node *turn = import_binary(importer, "loop.carried", loop, import_number(importer, DTYPE_INT32, 0));
-    Node *time = sweep->backwards ? import_binary(importer, "subtract", last, turn) : turn;
-    Node *from_input = import_call(importer, "length.take", OPERANDS(sweep->from_inputs, time), NULL);
+    for (int i = 0; i < count; i++)
+        before.parts[i] = import_binary(importer, "loop.carried", loop.begin, state->parts[i]);
+    Node *from_input = import_take_checked(importer, sweep->from_inputs, loop.time, 0);
     State after = layer->cell->step(importer, &sweep->pass, from_input, before);
-    Node *output = layer->lengths ? hold_finished(importer, layer, time, before, &after) : after.parts[STATE_H];
-    output = import_reshape(importer, output, EXTENTS(1, layer->batch, layer->hidden));
-    Node *places = import_broadcast(importer, time, EXTENTS(1, layer->batch, layer->hidden));
-    for (int i = 0; i < count; i++) nexts[i] = import_binary(importer, "loop.next", before.parts[i], after.parts[i]);
-    nexts[count] = import_binary(importer, "loop.next", rows,
-                                 import_call(importer, "scatter_elements", OPERANDS(rows, places, output), NULL));
-    nexts[count + 1] = import_binary(importer, "loop.next", loop, import_binary(importer, "less", turn, last));
-    nexts[count + 2] = import_binary(importer, "loop.next", turn, import_with_number(importer, "add", turn, 1));
-    Node *end = import_loop_end(importer, nexts, count + 3);
-    for (int i = 0; i < count; i++) state->parts[i] = import_binary(importer, "loop.result", end, nexts[i]);
-    rows = import_binary(importer, "length.limit", import_binary(importer, "loop.result", end, nexts[count]), steps);
+    Node *output = layer->lengths ? hold_finished(importer, layer, loop.time, before, &after) : after.parts[STATE_H];
+    for (int i = 0; i < count; i++)
+        state->parts[i] = import_binary(importer, "loop.next", before.parts[i], after.parts[i]);
+    Node *rows = import_row_loop_end(importer, &loop, output, state->parts, count);
     return layer->batch_first ? import_transpose(importer, rows, (int64_t[]){1, 0, 2}) : rows;
 }
 

@@ -3,6 +3,8 @@
  * checked against the operator table, so that one message can list everything that is missing. */
 #include "frontend/onnx/scope.h"
 
+#include "frontend/onnx/lengths.h"
+
 #include <assert.h>
 #include <string.h>
 
@@ -56,7 +58,7 @@ static void read_node(const OnnxScope *scope, const Onnx__Node *node, OnnxBody *
     Padding told = onnx_make_room(importer, &call);
     int first = importer->graph->node_count;
     bool built = onnx_call_has_empty(&call) ? onnx_call_build_empty(importer, &call) : onnx_call_build(importer, &call);
-    built = built && onnx_follow_padding(importer, &call, first, told);
+    built = built && onnx_follow_padding(importer, &call, first, told) && onnx_follow_empties(importer, &call);
     importer->region = call.region; /* a failure may have left one open */
     for (int i = 0; built && i < call.output_count; i++) {
         OnnxValue *value = onnx_value(scope->values, node->outputs[i]);

@@ -70,11 +70,22 @@ static void share_padding(Geometry *geometry, int axis, int64_t total) {
     geometry->pads[geometry->rank + axis] = total - geometry->pads[axis];
 }
 
-static void apply_auto_pad(Geometry *geometry) {
+/* With a stride, the padding along a run-time length depends on the call, and so is added to the input here. `value` is
+ * NaN if no value can stand in for the padding. */
+static bool apply_auto_pad(Importer *importer, const OnnxCall *call, Geometry *geometry, double value) {
     for (int i = 0; i < geometry->rank && pads_to_same(geometry); i++) {
+        if (geometry->strides[i] > 1 && span(geometry, i) > 1 && import_axis_varies(call->inputs[0], 2 + i)) {
+            if (isnan(value))
+                return import_refuse_lengths(importer, call->op->name, "with auto_pad and a stride along");
+            SamePadding same = {span(geometry, i), geometry->strides[i], strcmp(geometry->auto_pad, "SAME_LOWER") == 0,
+                                value};
+            if (!(call->inputs[0] = import_pad_to_same(importer, call->inputs[0], 2 + i, same))) return false;
+            continue;
+        }
         int64_t last_start = round_up(geometry->extents[i], geometry->strides[i]) - geometry->strides[i];
         share_padding(geometry, i, last_start + span(geometry, i) - geometry->extents[i]);
     }
+    return true;
 }
 
 /* `extra` has the attributes besides the geometry's. */
@@ -92,42 +103,6 @@ static Node *call_window(Importer *importer, const char *op, const OnnxCall *cal
     return import_call(importer, op, call->inputs, operand_count, attributes);
 }
 
-static void insert(int64_t *values, int count, int place, int64_t value) {
-    memmove(values + place + 1, values + place, (size_t)(count - place) * sizeof *values);
-    values[place] = value;
-}
-
-/* No kernel slides along a run-time length. So the taps along one get an axis of their own, which the window covers,
- * and along the length it is one element wide. `padding` is NaN if no value can stand in for the padding. */
-static Node *call_window_with_lengths(Importer *importer, const char *family, const OnnxCall *call,
-                                      const Geometry *geometry, const Attribute *extra, double padding) {
-    Node *x = call->inputs[0];
-    int rank = geometry->rank, axis = 0;
-    while (axis < rank && !(import_axis_varies(x, 2 + axis) && geometry->kernel[axis] > 1)) axis++;
-    if (axis == rank || rank == MAX_SPACE || geometry->strides[axis] != 1 ||
-        (isnan(padding) && geometry->pads[axis] + geometry->pads[rank + axis] > 0))
-        return call_window(importer, arena_format(importer->context, "%s%dd", family, rank), call, geometry, extra);
-
-    x = import_pad(importer, x, 2 + axis, geometry->pads[axis], geometry->pads[rank + axis], padding);
-    Node *inputs[2] = {onnx_gather_taps(importer, x, 2 + axis, geometry->kernel[axis], geometry->dilations[axis])};
-    if (call->input_count > 1)
-        inputs[1] = import_call(importer, "expand_dims", &call->inputs[1], 1, WITH({"axis", INTEGER(3 + axis)}));
-    OnnxCall gathered = *call;
-    gathered.inputs = inputs;
-    Geometry wider = *geometry;
-    wider.rank++;
-    wider.dilations[axis] = 1;
-    wider.pads[axis] = wider.pads[rank + axis] = 0;
-    insert(wider.kernel, rank, axis + 1, 1);
-    insert(wider.strides, rank, axis, 1);
-    insert(wider.dilations, rank, axis, 1);
-    insert(wider.pads, 2 * rank, rank + axis, 0);
-    insert(wider.pads, 2 * rank + 1, axis, 0);
-    Node *y =
-        call_window(importer, arena_format(importer->context, "%s%dd", family, wider.rank), &gathered, &wider, extra);
-    return import_call(importer, "squeeze", OPERANDS(y), WITH({"axis", LIST(INTEGER(2 + axis))}));
-}
-
 static Node *add_bias(Importer *importer, const OnnxCall *call, Node *y) {
     return call->inputs[2] ? import_binary(importer, "nn.bias_add", y, call->inputs[2]) : y;
 }
@@ -135,11 +110,11 @@ static Node *add_bias(Importer *importer, const OnnxCall *call, Node *y) {
 static Node *read_convolution(Importer *importer, const OnnxCall *call) {
     const Node *weight = call->inputs[1];
     Geometry geometry;
-    if (!given_geometry(importer, call, weight, &geometry)) return NULL;
-    apply_auto_pad(&geometry);
-    Node *y = call_window_with_lengths(
-        importer, "nn.conv", call, &geometry,
-        WITH({"groups", INTEGER(onnx_integer(call, "group", 1))}, {"channels", INTEGER(weight->type.shape[0])}), 0);
+    if (!given_geometry(importer, call, weight, &geometry) || !apply_auto_pad(importer, call, &geometry, 0))
+        return NULL;
+    Node *y = call_window(
+        importer, arena_format(importer->context, "nn.conv%dd", geometry.rank), call, &geometry,
+        WITH({"groups", INTEGER(onnx_integer(call, "group", 1))}, {"channels", INTEGER(weight->type.shape[0])}));
     return add_bias(importer, call, y);
 }
 
@@ -236,8 +211,7 @@ static Node *read_unpool(Importer *importer, const OnnxCall *call) {
 
 static Node *read_norm_pool(Importer *importer, const OnnxCall *call) {
     Geometry geometry;
-    if (!given_geometry(importer, call, NULL, &geometry)) return NULL;
-    apply_auto_pad(&geometry);
+    if (!given_geometry(importer, call, NULL, &geometry) || !apply_auto_pad(importer, call, &geometry, 0)) return NULL;
     int64_t exponent = onnx_integer(call, "p", 2);
     call->inputs[0] =
         pad_for_windows(importer, call, &geometry, onnx_power_of_size(importer, call->inputs[0], exponent), 0);
@@ -291,13 +265,19 @@ static double pool_padding(const OnnxCall *call) {
  * past the end of the input. Relay keeps that window, but ONNX drops it. */
 static Node *read_pool(Importer *importer, const OnnxCall *call) {
     Geometry geometry;
-    if (!given_geometry(importer, call, NULL, &geometry)) return NULL;
-    apply_auto_pad(&geometry);
+    if (!given_geometry(importer, call, NULL, &geometry) ||
+        !apply_auto_pad(importer, call, &geometry, pool_padding(call)))
+        return NULL;
     bool rounds_up = onnx_integer(call, "ceil_mode", 0) && strcmp(geometry.auto_pad, "NOTSET") == 0;
     Attribute extra[3] = {{"ceil_mode", BOOLEAN(rounds_up)}};
     if (onnx_integer(call, "count_include_pad", 0)) extra[1] = (Attribute){"count_include_pad", BOOLEAN(true)};
-    Node *y = call_window_with_lengths(importer, call->op->relay, call, &geometry, extra, pool_padding(call));
+    if (call->output_count > 1 && call->inputs[0]->extents)
+        return import_refuse_lengths(importer, call->op->name, "that gives indices, of a tensor with");
+    Node *y = call_window(importer, arena_format(importer->context, "%s%dd", call->op->relay, geometry.rank), call,
+                          &geometry, extra);
     for (int i = 0; i < geometry.rank && rounds_up && y; i++) {
+        if (import_axis_varies(y, 2 + i) && geometry.pads[geometry.rank + i] + geometry.strides[i] > span(&geometry, i))
+            return import_refuse_lengths(importer, call->op->name, "whose last window may lie in the padding after");
         int64_t last = y->type.shape[2 + i] - 1;
         if (last * geometry.strides[i] >= geometry.pads[i] + geometry.extents[i])
             y = import_slice(importer, y, 2 + i, 0, last, 1);

@@ -7,8 +7,7 @@ static Node *slice_axis(Importer *importer, const RelaxCall *call, Node *x, int 
         return import_call(importer, "strided_slice", OPERANDS(x),
                            WITH({"begin", LIST(INTEGER(begin.constant))}, {"end", LIST(INTEGER(end.constant))},
                                 {"strides", LIST(INTEGER(step))}, {"axes", LIST(INTEGER(axis))}));
-    if (step != 1) return import_refuse_lengths(importer, call->name, "in steps other than 1, with");
-    return import_slice_between(importer, call->name, x, axis, begin, end);
+    return import_slice_between(importer, call->name, x, axis, begin, end, step);
 }
 
 /* `axes` is None for each axis in turn. */

@@ -27,7 +27,13 @@ static Node *read_einsum(Importer *importer, RelaxCall *call) {
 }
 
 static int64_t along(Literal list, int axis) {
-    return list.items[list.count == 1 ? 0 : axis].integer;
+    return list.items[axis % list.count].integer;
+}
+
+static bool may_drop_window(const RelaxCall *call, int axis, int space) {
+    int64_t span =
+        (along(relax_literal(call, "pool_size"), axis) - 1) * along(relax_literal(call, "dilation"), axis) + 1;
+    return along(relax_literal(call, "padding"), space + axis) + along(relax_literal(call, "strides"), axis) > span;
 }
 
 /* Under ceil_mode, Relax drops a last window that would start in the padding after the input, and Relay keeps it. */
@@ -37,6 +43,8 @@ static Node *read_pool(Importer *importer, RelaxCall *call) {
     const char *layout = relax_literal(call, "layout").string, *letters = &"DHW"[5 - y->type.rank];
     for (int i = 0; y && letters[i]; i++) {
         int axis = (int)(strchr(layout, letters[i]) - layout);
+        if (import_axis_varies(y, axis) && may_drop_window(call, i, y->type.rank - 2))
+            return import_refuse_lengths(importer, call->name, "whose last window may lie in the padding after");
         int64_t windows = y->type.shape[axis], last = (windows - 1) * along(relax_literal(call, "strides"), i);
         if (last >= call->inputs[0]->type.shape[axis] + along(relax_literal(call, "padding"), i))
             y = import_slice(importer, y, axis, 0, windows - 1, 1);

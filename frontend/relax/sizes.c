@@ -32,19 +32,15 @@ static bool multiply(const Extent *x, Extent *result) {
 }
 
 static bool divide(const Extent *x, Extent *result) {
-    int64_t divisor = x[1].constant;
-    if (!extent_is_fixed(&x[1]) || divisor < 1) return false;
     *result = x[0];
-    result->constant = 0;
-    if (!extent_divide(result, divisor)) return false;
-    result->constant = x[0].constant / divisor - (x[0].constant % divisor < 0);
-    return true;
+    return extent_is_fixed(&x[1]) && x[1].constant > 0 && extent_divide_down(result, x[1].constant);
 }
 
 static bool modulo(const Extent *x, Extent *result) {
     if (!divide(x, result)) return false;
     int64_t rest = x[0].constant % x[1].constant;
-    *result = (Extent){rest < 0 ? rest + x[1].constant : rest};
+    *result =
+        are_fixed(x) ? (Extent){rest < 0 ? rest + x[1].constant : rest} : extent_sum(x[0], *result, -x[1].constant);
     return true;
 }
 
@@ -149,7 +145,8 @@ const Value *relax_arithmetic(Reader *reader, const Syntax *call, const Value *c
         all_fixed &= extent_is_fixed(&sizes[i]);
         all_small &= extent_is_small(&sizes[i]);
     }
-    if (!is_known || !(all_fixed || all_small || rules[row].takes_any_size) || !rules[row].rule(sizes, &result))
+    if (!is_known || !(all_fixed || all_small || rules[row].takes_any_size) || !rules[row].rule(sizes, &result) ||
+        !(extent_is_fixed(&result) || extent_is_small(&result)))
         return relax_value(reader, (Value){VALUE_UNKNOWN});
     return relax_size(reader, rules[row].negates ? (Extent){!result.constant} : result);
 }

@@ -7,6 +7,7 @@
 #include "ir/lower.h"
 #include "ir/operator.h"
 #include "ir/region.h"
+#include "ir/symbolic.h"
 #include "support/integer.h"
 
 #include <string.h>
@@ -113,6 +114,7 @@ typedef struct Loop {
     Node **now;   /* the values as a turn sees them */
     bool *counts; /* by value: it goes up by one in each turn */
     int count;
+    const Node *condition; /* of the values as a turn sees them */
 } Loop;
 
 static bool known_integer(Context *context, const Node *node, int64_t *value) {
@@ -175,6 +177,14 @@ static bool is_carried(const Control *control, int value) {
     return value >= control->own_count || body->outputs.items[value] != body->inputs.items[value];
 }
 
+/* A loop carries only tensors of fixed size. A list that FILL made with a row for each step of a run-time length is
+ * carried as the room that it lies in, which is sound if stays_in_list holds. */
+static Node *room_of(Node *value) {
+    bool is_list = value && node_calls(value, "length.limit") && !value->operands[0]->extents &&
+                   import_axis_varies(value, 0) && shape_equal(&value->type, &value->operands[0]->type);
+    return is_list ? value->operands[0] : value;
+}
+
 /* Opens the loop, and finds its number of turns. False with no diagnostic if it is better unrolled. */
 static bool begin_loop(const Control *control, Node **values, Loop *loop) {
     Importer *importer = control->operation->importer;
@@ -184,13 +194,13 @@ static bool begin_loop(const Control *control, Node **values, Loop *loop) {
         return false;
     take_variables(control, values);
     for (int i = 0; i < control->count; i++) {
-        loop->now[i] =
-            is_carried(control, i) ? import_binary(importer, "loop.carried", loop->begin, values[i]) : values[i];
+        loop->now[i] = is_carried(control, i) ? import_binary(importer, "loop.carried", loop->begin, room_of(values[i]))
+                                              : values[i];
         if (values[i] && !loop->now[i]) return false;
     }
     put_variables(control, loop->now);
     Node *condition = control->first->assigns ? loop->begin : test_condition(control, loop->now);
-    if (!condition) return false;
+    if (!(loop->condition = condition)) return false;
     int64_t turns = fixed_turns(importer->context, loop, condition);
     if (turns) node_set_attribute(importer->context, loop->begin, "turns", LITERAL(INTEGER(turns)));
     /* The loop may not run at all, and then nothing of its body must. */
@@ -207,15 +217,39 @@ static bool has_other_readers(const Graph *graph, const Node *list, const Node *
     return false;
 }
 
+/* The row that a turn writes, if that is all that it does with the list. */
+static const Node *only_updated_row(const Control *control, const Node *before, Node *const *after, int value) {
+    const Node *row = tflite_updated_row(after[value], before);
+    for (int i = 0; i < control->count; i++)
+        if (i != value && (after[i] == before || after[i] == after[value])) return NULL;
+    return row && !has_other_readers(control->operation->importer->graph, before, after[value]) ? row : NULL;
+}
+
+static bool keeps_below(Context *context, const Node *condition, const Node *counter, Extent limit) {
+    if (node_calls(condition, "reshape")) condition = condition->operands[0];
+    bool is_pair = node_calls(condition, "logical_and");
+    for (int i = 0; i <= is_pair; i++) {
+        const Node *test = is_pair ? condition->operands[i] : condition;
+        if (node_calls(test, "less") && test->operands[0] == counter &&
+            extent_equal(node_symbols(context, test->operands[1]), &limit))
+            return true;
+    }
+    return false;
+}
+
+/* Whether a turn only writes one row of the list, and the loop ends before that passes the list's run-time length. */
+static bool stays_in_list(const Control *control, const Loop *loop, const Node *list, Node *const *after, int value) {
+    const Node *row = only_updated_row(control, loop->now[value], after, value);
+    return row && after[value]->operands[2]->type.shape[0] == 1 &&
+           keeps_below(control->operation->importer->context, loop->condition, row, import_size_of(list, 0));
+}
+
 /* A list that only takes one row in each turn is collected, and so needs no first value and no index. */
 static Node *hand_on(const Control *control, Node *before, Node *const *after, int value) {
     Reader *reader = control->operation->reader;
     Importer *importer = &reader->importer;
-    const Node *row = tflite_updated_row(after[value], before);
-    bool collects = row && tflite_walks_rows(reader, row, &before->type) &&
-                    !has_other_readers(importer->graph, before, after[value]);
-    for (int i = 0; collects && i < control->count; i++)
-        collects = i == value || (after[i] != before && after[i] != after[value]);
+    const Node *row = only_updated_row(control, before, after, value);
+    bool collects = row && tflite_walks_rows(reader, row, &before->type);
     return collects ? import_collect(importer, tflite_select(importer, after[value]->operands[2], 0, 0), false)
                     : import_binary(importer, "loop.next", before, after[value]);
 }
@@ -235,13 +269,20 @@ static bool read_turn(const Control *control, const Loop *loop, Node **values) {
     for (int i = 0; i < control->count; i++) {
         if (!values[i] != !after[i]) return import_error(importer, "value %d has no elements in some turns only", i);
         if (!values[i] || !is_carried(control, i)) continue;
+        if (room_of(values[i]) != values[i] && !stays_in_list(control, loop, values[i], after, i))
+            return import_error(importer,
+                                "value %d has a run-time length, and is not a list that gets a row in each turn", i);
         if (!(after[i] = hand_on(control, loop->now[i], after, i))) return false;
         if (node_marker(after[i]) == MARKER_NEXT) nexts[next_count++] = after[i];
     }
     Node *end = import_loop_end(importer, nexts, next_count);
-    for (int i = 0; i < control->count; i++)
-        if (values[i] && is_carried(control, i) && !(values[i] = import_binary(importer, "loop.result", end, after[i])))
-            return false;
+    for (int i = 0; i < control->count; i++) {
+        if (!values[i] || !is_carried(control, i)) continue;
+        Node *result = import_binary(importer, "loop.result", end, after[i]);
+        if (room_of(values[i]) != values[i])
+            result = import_binary(importer, "length.limit", result, values[i]->operands[1]);
+        if (!(values[i] = result)) return false;
+    }
     return true;
 }
 

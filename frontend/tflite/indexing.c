@@ -16,6 +16,10 @@ static Node *build_gather(Operation *operation) {
     Node *x = operation->inputs[0], *indices = operation->inputs[1];
     int axis;
     if (!tflite_axis(operation, tflite_option(operation, "axis", 0), x->type.rank, &axis)) return NULL;
+    if (import_axis_varies(x, axis) && !tflite_option(operation, "batch_dims", 0))
+        return import_take_checked(operation->importer, x,
+                                   import_check_index(operation->importer, indices, x->type.shape + axis, 1, false),
+                                   axis);
     if (indices->constant && indices->type.rank == 0) {
         int64_t index = tensor_integer(indices->constant, 0);
         if (index < 0 || index >= x->type.shape[axis])

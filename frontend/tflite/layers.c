@@ -5,6 +5,7 @@
 #include "support/integer.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { PADDING_SAME, PADDING_VALID, PADDING_COUNT };
 enum { MAX_SPATIAL = 3, MAX_STEP = 1 << 20 };
@@ -34,6 +35,20 @@ static bool read_window(Operation *operation, const Type *image, const int64_t *
         window->padding[rank + i] = total - total / 2;
     }
     return true;
+}
+
+/* With a stride, the padding along a run-time length depends on the call, and so goes from the window into x. `value`
+ * is NaN if no value can stand in for the padding. */
+static Node *pad_along_lengths(Operation *operation, Node *x, Window *window, double value) {
+    for (int i = 0; x && i < window->rank && tflite_option(operation, "padding", PADDING_SAME) == PADDING_SAME; i++) {
+        if (window->strides[i] == 1 || window->spans[i] == 1 || !import_axis_varies(x, i + 1)) continue;
+        if (isnan(value))
+            return import_refuse_lengths(operation->importer, operation->builtin->name, "with SAME and a stride along");
+        x = import_pad_to_same(operation->importer, x, i + 1,
+                               (SamePadding){window->spans[i], window->strides[i], .value = value});
+        window->padding[i] = window->padding[window->rank + i] = 0;
+    }
+    return x;
 }
 
 static Literal spatial_list(const Operation *operation, const int64_t *values, int count) {
@@ -76,7 +91,8 @@ static Node *build_convolution(Operation *operation) {
     Node *x = operation->inputs[0], *weight = operation->inputs[1];
     Window window;
     if (!tflite_has_rank(operation, x, filter->rank) || !tflite_has_rank(operation, weight, filter->rank) ||
-        !read_window(operation, &x->type, weight->type.shape + filter->first_spatial, &window))
+        !read_window(operation, &x->type, weight->type.shape + filter->first_spatial, &window) ||
+        !(x = pad_along_lengths(operation, x, &window, 0)))
         return NULL;
     int64_t groups = maximum(x->type.shape[filter->rank - 1] / weight->type.shape[filter->inputs], 1);
     Node *y = convolve(operation, x, &window, (Attribute){"groups", INTEGER(groups)});
@@ -123,6 +139,8 @@ static Node *build_pool(Operation *operation) {
     int64_t size[] = {tflite_option(operation, "filter_height", 0), tflite_option(operation, "filter_width", 0)};
     Window window;
     if (!tflite_has_rank(operation, x, 4) || !read_window(operation, &x->type, size, &window)) return NULL;
+    x = pad_along_lengths(operation, x, &window,
+                          strcmp(operation->builtin->op, "nn.max_pool2d") == 0 ? -INFINITY : NAN);
     return import_call(operation->importer, operation->builtin->op, OPERANDS(x),
                        WITH({"pool_size", spatial_list(operation, size, 2)},
                             {"strides", spatial_list(operation, window.strides, 2)},
@@ -216,13 +234,14 @@ const Builtin tflite_layers[] = {
     {"BATCH_MATMUL", 2, build_batch_matmul, .options = matmul_options},
     {"CONV_2D", 2, build_convolution, "nn.conv2d", conv_options, FILTER_2D},
     {"CONV_3D", 2, build_convolution, "nn.conv3d", conv_3d_options, FILTER_3D},
-    {"CONV_3D_TRANSPOSE", 3, build_transposed_convolution, "nn.conv3d_transpose", conv_3d_options,
-     FILTER_3D_TRANSPOSED},
+    {"CONV_3D_TRANSPOSE", 3, build_transposed_convolution, "nn.conv3d_transpose", conv_3d_options, FILTER_3D_TRANSPOSED,
+     .needs_sizes = true},
     {"DEPTHWISE_CONV_2D", 2, build_convolution, "nn.conv2d", depthwise_options, FILTER_DEPTHWISE},
     {"FULLY_CONNECTED", 2, build_fully_connected, .options = fully_connected_options},
     {"MAX_POOL_2D", 1, build_pool, "nn.max_pool2d", pool_options},
     {"RESIZE_BILINEAR", 2, build_resize_bilinear, .options = bilinear_options},
-    {"RESIZE_NEAREST_NEIGHBOR", 2, build_resize_nearest, .options = nearest_options},
-    {"TRANSPOSE_CONV", 3, build_transposed_convolution, "nn.conv2d_transpose", transposed_options, FILTER_2D},
+    {"RESIZE_NEAREST_NEIGHBOR", 2, build_resize_nearest, .options = nearest_options, .needs_sizes = true},
+    {"TRANSPOSE_CONV", 3, build_transposed_convolution, "nn.conv2d_transpose", transposed_options, FILTER_2D,
+     .needs_sizes = true},
     {0},
 };

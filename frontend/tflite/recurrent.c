@@ -21,6 +21,7 @@ enum { RNN_INPUT, RNN_RECURRENT, RNN_BIAS };
 typedef struct {
     int weights, hidden, cell, norms;
     bool is_backward;
+    Node *time; /* the number of the step, in a loop along a run-time length */
 } Direction;
 
 typedef struct {
@@ -99,7 +100,9 @@ static Node *weigh(Operation *operation, const Direction *direction, Node *x, in
     bool is_integer = has_integer_gates(operation, direction);
     if (is_integer)
         from_input = to_fixed_point(importer, tflite_add_bias(importer, from_input, bias), SUM_FRACTION_BITS);
-    if (x->type.rank == 3) from_input = import_row(importer, from_input, direction->is_backward);
+    if (x->type.rank == 3)
+        from_input = direction->time ? import_take_checked(importer, from_input, direction->time, 0)
+                                     : import_row(importer, from_input, direction->is_backward);
     if (is_integer) from_input = import_dequantize(importer, from_input, fixed_point(importer, SUM_FRACTION_BITS));
     Node *from_hidden = import_dense(importer, operation->inputs[direction->hidden], state_weight);
     return import_binary(importer, "add", from_input, round_gate(operation, direction, from_hidden, SUM_FRACTION_BITS));
@@ -164,24 +167,31 @@ static Node *swap_first_axes(Importer *importer, Node *x, bool swaps) {
     return swaps ? import_transpose(importer, x, (int64_t[]){1, 0, 2}) : x;
 }
 
-static Node *run_in_loop(Operation *operation, const Direction *direction, int time_axis) {
+/* Gives the hidden state of a turn as it is stored, and fills `nexts` with the loop.next of each state. */
+static Node *take_turn(Operation *operation, const Direction *direction, Node *loop, Node *x, Node **nexts) {
     Importer *importer = operation->importer;
-    Node *x = swap_first_axes(importer, operation->inputs[0], time_axis);
-    Node *loop = x ? import_counted_loop(importer, x->type.shape[0]) : NULL, *carried[2], *nexts[2];
-    if (!loop) return NULL;
     int places[] = {direction->hidden, direction->cell}, count = direction->cell ? 2 : 1;
     for (int i = 0; i < count; i++) {
         Node *first = tflite_optional(operation, places[i]);
         if (!first) return import_error(importer, "%s lacks its state", operation->builtin->name);
-        carried[i] = import_binary(importer, "loop.carried", loop, to_state(operation, places[i], first));
-        operation->inputs[places[i]] = from_state(operation, places[i], carried[i]);
+        nexts[i] = import_binary(importer, "loop.carried", loop, to_state(operation, places[i], first));
+        operation->inputs[places[i]] = from_state(operation, places[i], nexts[i]);
     }
     Node *hidden = to_state(operation, direction->hidden, step(operation, direction, x));
-    Node *collected = import_collect(importer, hidden, direction->is_backward);
-    if (!collected) return NULL;
-    for (int i = 0; i < count; i++)
-        nexts[i] = import_binary(importer, "loop.next", carried[i],
+    if (!direction->time) hidden = import_collect(importer, hidden, direction->is_backward);
+    for (int i = 0; hidden && i < count; i++)
+        nexts[i] = import_binary(importer, "loop.next", nexts[i],
                                  to_state(operation, places[i], operation->inputs[places[i]]));
+    return hidden;
+}
+
+static Node *run_in_loop(Operation *operation, const Direction *direction, int time_axis) {
+    Importer *importer = operation->importer;
+    Node *x = swap_first_axes(importer, operation->inputs[0], time_axis);
+    Node *loop = x ? import_counted_loop(importer, x->type.shape[0]) : NULL, *nexts[2];
+    Node *collected = loop ? take_turn(operation, direction, loop, x, nexts) : NULL;
+    if (!collected) return NULL;
+    int places[] = {direction->hidden, direction->cell}, count = direction->cell ? 2 : 1;
     Node *end = import_loop_end(importer, nexts, count);
     for (int i = 0; i < count; i++)
         operation->inputs[places[i]] =
@@ -190,10 +200,25 @@ static Node *run_in_loop(Operation *operation, const Direction *direction, int t
     return swap_first_axes(importer, rows, time_axis);
 }
 
+static Node *run_along_length(Operation *operation, Direction direction, int time_axis) {
+    Importer *importer = operation->importer;
+    Node *x = swap_first_axes(importer, operation->inputs[0], time_axis), *states[2];
+    RowLoop loop;
+    if (!import_row_loop(importer, x, direction.is_backward, &loop)) return NULL;
+    direction.time = loop.time;
+    Node *hidden = take_turn(operation, &direction, loop.begin, x, states);
+    Node *rows = import_row_loop_end(importer, &loop, hidden, states, direction.cell ? 2 : 1);
+    if (!rows) return NULL;
+    operation->inputs[direction.hidden] = from_state(operation, direction.hidden, states[0]);
+    if (direction.cell) operation->inputs[direction.cell] = from_state(operation, direction.cell, states[1]);
+    return swap_first_axes(importer, from_state(operation, direction.hidden, rows), time_axis);
+}
+
 static Node *run_sequence(Operation *operation, const Direction *direction, int time_axis) {
     Importer *importer = operation->importer;
     Node *x = operation->inputs[0];
     int64_t length = x->type.shape[time_axis];
+    if (import_axis_varies(x, time_axis)) return run_along_length(operation, *direction, time_axis);
     if (!importer->unrolls && length > MOST_UNROLLED_STEPS) return run_in_loop(operation, direction, time_axis);
     if (length > MAX_NODES) return import_error(importer, "the sequence is too long to unroll");
     Node **results = NEW_ARRAY(importer->context, Node *, length);

@@ -118,7 +118,9 @@ static Node *build_sized_slice(Operation *operation) {
             return import_error(operation->importer, "the slice leaves axis %d of %s", axis,
                                 shape_text(operation->importer->context, &type));
         if (count == 0) return tflite_empty(operation);
-        x = cut(operation->importer, x, axis, begin[axis], count);
+        Extent start = {begin[axis]}, end = sizes[axis] == -1 ? import_size_of(x, axis) : (Extent){begin[axis] + count};
+        x = import_axis_varies(x, axis) ? import_slice_between(operation->importer, "SLICE", x, axis, start, end, 1)
+                                        : cut(operation->importer, x, axis, begin[axis], count);
     }
     return x;
 }
@@ -160,7 +162,11 @@ static bool meets_lengths(Operation *operation, const Node *x, int axis, int ent
                           Extent *start, Extent *end) {
     *start = (Extent){0};
     *end = import_size_of(x, axis);
-    if (!operation->importer->has_lengths || lists[2][entry] != 1 || tflite_flag(operation, "offset")) return false;
+    if (!operation->importer->has_lengths) return false;
+    if (lists[2][entry] < 0) {
+        *start = (Extent){-1};
+        *end = (Extent){INT64_MIN};
+    }
     if (!mask_has(operation, "begin_mask", entry) && !read_position(operation, 1, entry, lists[0][entry], start))
         return false;
     if (mask_has(operation, "shrink_axis_mask", entry)) {
@@ -173,12 +179,15 @@ static bool meets_lengths(Operation *operation, const Node *x, int axis, int ent
 
 /* Applies one entry of a STRIDED_SLICE to an axis, which stays even if the entry shrinks it. */
 static Node *slice_by_entry(Operation *operation, Node *x, int axis, int entry, const int64_t *const lists[3]) {
+    int64_t extent = x->type.shape[axis], step = lists[2][entry];
+    bool is_index = mask_has(operation, "shrink_axis_mask", entry);
     Extent from, to;
     if (meets_lengths(operation, x, axis, entry, lists, &from, &to))
-        return import_slice_between(operation->importer, "STRIDED_SLICE", x, axis, from, to);
-    int64_t extent = x->type.shape[axis], step = lists[2][entry];
-    bool is_index = mask_has(operation, "shrink_axis_mask", entry),
-         has_begin = !mask_has(operation, "begin_mask", entry);
+        return tflite_flag(operation, "offset") || (is_index && step < 0)
+                   ? import_refuse_lengths(operation->importer, "STRIDED_SLICE",
+                                           "with an offset or a backward index along")
+                   : import_slice_between(operation->importer, "STRIDED_SLICE", x, axis, from, to, is_index ? 1 : step);
+    bool has_begin = !mask_has(operation, "begin_mask", entry);
     bool has_end = !is_index && !mask_has(operation, "end_mask", entry);
     if ((has_begin && lists[0][entry] == FROM_DATA) || (has_end && lists[1][entry] == FROM_DATA))
         return has_begin && (is_index || (has_end && step == 1))
@@ -242,6 +251,8 @@ static Node *replace_from_axis(Operation *operation, Node *x, const int64_t *sta
 
 static Node *build_update_slice(Operation *operation) {
     Node *x = operation->inputs[0];
+    if (!extents_equal(x->extents, operation->inputs[1]->extents))
+        return import_refuse_lengths(operation->importer, operation->builtin->name, "along");
     if (depends_on_data(operation, 2)) return tflite_moving_update(operation);
     const int64_t *starts = tflite_integers(operation, 2, x->type.rank);
     if (!starts || !tflite_has_rank(operation, operation->inputs[1], x->type.rank)) return NULL;

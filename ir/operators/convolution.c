@@ -151,8 +151,12 @@ static bool type_transposed_convolution(Context *context, Node *node) {
     return true;
 }
 
+static Primitive *image_of(Builder *builder, const Convolution *plan, Primitive *data) {
+    return build_transpose(builder, as_factor(builder, data, accumulator_dtype(plan->result.dtype)), plan->image.axes);
+}
+
 /* `weights` has the elements of (groups, outputs, taps..., inputs) in that order, under any shape. */
-static Primitive *convolve(Builder *builder, const Convolution *plan, Primitive *data, Primitive *weights,
+static Primitive *convolve(Builder *builder, const Convolution *plan, Primitive *x, Primitive *weights,
                            const Window *window) {
     int last = window->rank;
     int64_t groups = plan->groups, inputs = plan->image.type.shape[last] / groups;
@@ -162,7 +166,6 @@ static Primitive *convolve(Builder *builder, const Convolution *plan, Primitive 
     int64_t outputs = kernel.shape[1] = type_elements(&weights->type) / type_elements(&kernel);
 
     Dtype dtype = accumulator_dtype(plan->result.dtype);
-    Primitive *x = build_transpose(builder, as_factor(builder, data, dtype), plan->image.axes);
     if (groups > 1 && inputs == 1 && outputs < FEW_CHANNELS) {
         /* Each group has one input channel and too few outputs to fill a vector. Repeating each input channel once for
          * each of its outputs makes the convolution depthwise, so that vectors can run across the groups. */
@@ -189,7 +192,9 @@ static Primitive *lower_plain(Builder *builder, const Node *node, Primitive *con
     for (int i = 1; i <= last; i++)
         axes[i] = plan.is_multiplier_form ? plan.kernel_axes[i == 1 ? last : i - 1] : plan.kernel_axes[i];
     Primitive *weights = build_transpose(builder, operands[1], axes);
-    return untranspose(builder, convolve(builder, &plan, operands[0], weights, &plan.sliding.window), plan.result_axes);
+    Primitive *x = image_of(builder, &plan, operands[0]);
+    x = pad_along_lengths(builder, x, &plan.sliding, false, (double)plan.sliding.window.padding);
+    return untranspose(builder, convolve(builder, &plan, x, weights, &plan.sliding.window), plan.result_axes);
 }
 
 /* Pads the weights with zeros along an axis. The builder would not fold a result much larger than its operands, so the
@@ -262,7 +267,8 @@ static Primitive *lower_transposed(Builder *builder, const Node *node, Primitive
     for (int i = 1; i < window.rank; i++) window.axes[i] = phase_window(&plan.sliding.window.axes[i], &starts[i]);
     Primitive *weights =
         phase_weights(builder, &plan, build_transpose(builder, operands[1], plan.kernel_axes), &window);
-    Primitive *y = interleave_phases(builder, &plan, convolve(builder, &plan, operands[0], weights, &window));
+    Primitive *x = image_of(builder, &plan, operands[0]);
+    Primitive *y = interleave_phases(builder, &plan, convolve(builder, &plan, x, weights, &window));
     for (int i = 1; i < window.rank; i++) y = build_slice(builder, y, i, starts[i], plan.result.shape[i], 1);
     return untranspose(builder, y, plan.result_axes);
 }

@@ -26,13 +26,19 @@ static bool type_limit(Context *context, Node *node) {
     if (!limit) return refuse_call(context, node, "the limit must be a sum of run-time lengths and constants");
     if (!extent_is_small(limit))
         return refuse_call(context, node, "the limit %s is out of range", extent_text(context, limit));
+    int64_t start = 0, step = 1;
+    if (!read_integer(context, node, "start", (Bounds){0, MOST_BOUND}, &start) ||
+        !read_integer(context, node, "step", STEP_BOUNDS, &step))
+        return false;
     Type type = node_type(node->operands[0]);
-    Extent spare = extent_sum(type_size(&type, axis), *limit, -1);
-    if (extent_least(limit) < 0 || extent_least(&spare) < 0 || extent_most(limit) < LEAST_BOUND)
+    Extent room = extent_sum(type_size(&type, axis), (Extent){step - start - 1}, 1);
+    bool is_counted = extent_divide_down(&room, step);
+    Extent spare = extent_sum(room, *limit, -1);
+    if (!is_counted || extent_least(&spare) < 0 || extent_most(limit) < LEAST_BOUND)
         return refuse_call(context, node, "%s does not always lie within axis %d of %s", extent_text(context, limit),
                            axis, extents_text(context, &type, false));
     for (int place = 0; place < MOST_LENGTHS; place++)
-        if (limit->factors[place] < 0)
+        if (limit->shares[place].factor < 0 || limit->shares[place].quotients < 0)
             return refuse_call(context, node, "%s shrinks as a length grows", extent_text(context, limit));
     node->type = *operand_type(node, 0);
     node->type.shape[axis] = extent_most(limit);
@@ -40,8 +46,11 @@ static bool type_limit(Context *context, Node *node) {
 }
 
 static Primitive *lower_limit(Builder *builder, const Node *node, Primitive *const *operands) {
-    return build_limit(builder, operands[0], (int)attribute_integer(node, "axis"),
-                       node_symbols(builder->context, node->operands[1]));
+    int axis = (int)attribute_integer(node, "axis");
+    int64_t start = attribute_integer(node, "start"), step = attribute_integer(node, "step");
+    Primitive *x = operands[0];
+    if (start || step > 1) x = build_slice(builder, x, axis, start, node->type.shape[axis], step);
+    return build_limit(builder, x, axis, node_symbols(builder->context, node->operands[1]));
 }
 
 static bool type_take(Context *context, Node *node) {
@@ -62,6 +71,11 @@ static Primitive *lower_take(Builder *builder, const Node *node, Primitive *cons
 
 static const AttributeDefinition axis_attributes[] = {{"axis", ATTRIBUTE_INTEGER, INTEGER(0), ALWAYS_PRINTED}, {0}};
 
+static const AttributeDefinition limit_attributes[] = {{"axis", ATTRIBUTE_INTEGER, INTEGER(0), ALWAYS_PRINTED},
+                                                       {"start", ATTRIBUTE_INTEGER, INTEGER(0)},
+                                                       {"step", ATTRIBUTE_INTEGER, INTEGER(1)},
+                                                       {0}};
+
 /* Those of `take`, whose rules it borrows. */
 static const AttributeDefinition take_attributes[] = {{"axis", ATTRIBUTE_INTEGER, INTEGER(0), ALWAYS_PRINTED},
                                                       {"batch_dims", ATTRIBUTE_INTEGER, INTEGER(0)},
@@ -71,7 +85,7 @@ static const AttributeDefinition take_attributes[] = {{"axis", ATTRIBUTE_INTEGER
 const Operator length_operators[] = {
     {"length.of", ROW(1, axis_attributes, NONE, type_length_of, lower_length_of), .moves_data = true,
      .knows_lengths = true},
-    {"length.limit", MOVER(2, axis_attributes, type_limit, lower_limit), .knows_lengths = true},
+    {"length.limit", MOVER(2, limit_attributes, type_limit, lower_limit), .knows_lengths = true},
     {"length.take", MOVER(2, take_attributes, type_take, lower_take), .knows_lengths = true},
     {0},
 };

@@ -4,6 +4,7 @@
  * vary needs a vector of them. */
 #include "ir/operators/spatial.h"
 
+#include <math.h>
 #include <string.h>
 
 /* A row's variant is its number of spatial axes plus these. */
@@ -127,40 +128,56 @@ static Primitive *combine_windows(Builder *builder, Combiner combiner, Primitive
     return whole_axes ? build_reduce(builder, combiner, x, whole_axes) : x;
 }
 
-/* For each output, how many of its taps fall before `position`. It folds to a table unless the axis is long. */
-static Primitive *taps_before(Builder *builder, const WindowAxis *axis, int64_t position) {
+/* For each output, how many of its taps fall before `position`, which counts from `origin` unless that is NULL. It
+ * folds to a table unless the axis is long. */
+static Primitive *taps_before(Builder *builder, const WindowAxis *axis, Primitive *origin, int64_t position) {
     Primitive *starts = with_number(builder, SCALAR_MULTIPLY, build_iota(builder, axis->outputs), (double)axis->stride);
     Primitive *room =
         number_with(builder, SCALAR_SUBTRACT, (double)(position + axis->before + axis->dilation - 1), starts);
+    if (origin) room = build_binary(builder, SCALAR_ADD, room, origin);
     Primitive *taps = with_number(builder, SCALAR_MAXIMUM, room, 0);
     if (axis->dilation > 1) taps = with_number(builder, SCALAR_DIVIDE, taps, (double)axis->dilation);
     return with_number(builder, SCALAR_MINIMUM, taps, (double)axis->taps);
 }
 
-static Primitive *average_windows(Builder *builder, const Node *node, const Image *image, const Sliding *sliding,
-                                  Primitive *sum) {
+static Primitive *average_windows(Builder *builder, const Node *node, const Primitive *x, const Image *image,
+                                  const Sliding *sliding, Primitive *sum) {
     int64_t common_count = 1;
     for (int i = 1; i <= image->space; i++) {
         const WindowAxis *axis = &sliding->window.axes[i];
         Bounds range = counted_range(node, image, sliding, i);
-        if (taps_at_borders(axis, range) == axis->taps) {
+        bool may_overhang = (attribute_bool(node, "ceil_mode") && axis->stride > 1) ||
+                            (sliding->after[i] && !attribute_bool(node, "count_include_pad"));
+        Primitive *end = may_overhang && type_extent(&x->type, i) ? build_size(builder, x, i, DTYPE_INT32) : NULL;
+        if (!end && taps_at_borders(axis, range) == axis->taps) {
             common_count *= axis->taps;
             continue;
         }
-        Primitive *skipped = taps_before(builder, axis, range.low);
-        Primitive *counts = build_binary(builder, SCALAR_SUBTRACT, taps_before(builder, axis, range.high), skipped);
+        Primitive *skipped = taps_before(builder, axis, NULL, range.low);
+        Primitive *reached = taps_before(builder, axis, end, range.high - (end ? x->type.shape[i] : 0));
+        Primitive *counts = build_binary(builder, SCALAR_SUBTRACT, reached, skipped);
         sum = divide_by_counts(builder, sum, i, with_number(builder, SCALAR_MAXIMUM, counts, 1));
     }
     return divide_by_count(builder, sum, common_count);
 }
 
-static bool may_miss_the_input(const Image *image, const Window *window) {
-    for (int i = 1; i <= image->space; i++) {
-        int64_t extent = image->type.shape[i];
-        const WindowAxis *axis = &window->axes[i];
+/* Along a run-time extent, that is so if it is so at any length. */
+static bool may_miss_the_input(const Node *node, const Primitive *x, const Sliding *sliding) {
+    for (int i = 1; i < sliding->window.rank; i++) {
+        int64_t extent = x->type.shape[i];
+        const WindowAxis *axis = &sliding->window.axes[i];
+        int64_t overhang = sliding->after[i] + (attribute_bool(node, "ceil_mode") ? axis->stride - 1 : 0);
         if (taps_at_borders(axis, (Bounds){0, extent}) == 0 || (axis->taps > 1 && axis->dilation > extent)) return true;
+        if (type_extent(&x->type, i) && (overhang >= window_span(axis) || (axis->before && axis->dilation > 1)))
+            return true;
     }
     return false;
+}
+
+static Primitive *pool_along_lengths(Builder *builder, const Node *node, Primitive *x, Sliding *sliding) {
+    double neutral = is_average(node) ? 0 : -INFINITY; /* which saturates to the lowest integer */
+    x = pad_along_lengths(builder, x, sliding, attribute_bool(node, "ceil_mode"), neutral);
+    return build_pool(builder, pool_combiner(node), x, &sliding->window);
 }
 
 static Primitive *lower_sliding(Builder *builder, const Node *node, Primitive *const *operands) {
@@ -168,11 +185,13 @@ static Primitive *lower_sliding(Builder *builder, const Node *node, Primitive *c
     Sliding sliding = {0};
     plan_sliding(builder->context, node, &image, &sliding);
     Primitive *x = pooled_operand(builder, node, &image, operands[0]);
-    Primitive *y = combine_windows(builder, pool_combiner(node), x, &sliding.window);
+    Primitive *y = slides_along_lengths(x, &sliding)
+                       ? pool_along_lengths(builder, node, x, &sliding)
+                       : combine_windows(builder, pool_combiner(node), x, &sliding.window);
     const DtypeTraits *traits = &dtypes[node->type.dtype];
     if (is_average(node))
-        y = average_windows(builder, node, &image, &sliding, y);
-    else if (traits->is_float && may_miss_the_input(&image, &sliding.window))
+        y = average_windows(builder, node, x, &image, &sliding, y);
+    else if (traits->is_float && may_miss_the_input(node, x, &sliding))
         y = with_number(builder, SCALAR_MAXIMUM, y, -traits->largest); /* an empty window's maximum is finite */
     return untranspose(builder, y, image.axes);
 }

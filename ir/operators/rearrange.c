@@ -46,7 +46,13 @@ static bool type_reverse(Context *context, Node *node) {
 }
 
 static Primitive *lower_reverse(Builder *builder, const Node *node, Primitive *const *operands) {
-    return reverse_axis(builder, operands[0], node_axis(node, node->type.rank));
+    Primitive *x = operands[0];
+    int axis = node_axis(node, node->type.rank);
+    const Extent *extent = type_extent(&x->type, axis);
+    if (!extent) return reverse_axis(builder, x, axis);
+    Primitive *last = with_number(builder, SCALAR_SUBTRACT, build_size(builder, x, axis, DTYPE_INT32), 1);
+    Primitive *places = build_limit(builder, build_iota(builder, x->type.shape[axis]), 0, extent);
+    return take_along(builder, x, axis, build_binary(builder, SCALAR_SUBTRACT, last, places));
 }
 
 static bool check_broadcast(Context *context, const Node *node) {
@@ -173,7 +179,7 @@ static const AttributeDefinition block_attributes[] = {
 const Operator rearrange_operators[] = {
     {"transpose", MOVER(1, transpose_attributes, type_transpose, lower_transpose), .variant = BY_NUMBERS},
     {"layout_transform", MOVER(1, layout_attributes, type_transpose, lower_transpose), .variant = BY_LETTERS},
-    {"reverse", MOVER(1, reverse_attributes, type_reverse, lower_reverse)},
+    {"reverse", MOVER(1, reverse_attributes, type_reverse, lower_reverse), .knows_lengths = true},
     {"broadcast_to", MOVER(1, broadcast_attributes, type_broadcast_to, lower_broadcast)},
     {"broadcast_to_like", MOVER(2, NULL, type_broadcast_like, lower_broadcast)},
     {"tile", MOVER(1, tile_attributes, type_tile, lower_repetition), .variant = REPEAT_WHOLE},

@@ -64,6 +64,24 @@ bool count_outputs(Context *context, const Node *node, const Image *image, bool 
     return true;
 }
 
+bool slides_along_lengths(const Primitive *x, const Sliding *sliding) {
+    for (int i = 1; i < sliding->window.rank; i++) {
+        const WindowAxis *axis = &sliding->window.axes[i];
+        if (type_extent(&x->type, i) && (axis->taps > 1 || axis->stride > 1 || axis->before || sliding->after[i]))
+            return true;
+    }
+    return false;
+}
+
+Primitive *pad_along_lengths(Builder *builder, Primitive *x, Sliding *sliding, bool rounds_up, double value) {
+    sliding->window.follows_lengths = true;
+    for (int i = 1; i < sliding->window.rank; i++) {
+        int64_t after = sliding->after[i] + (rounds_up ? sliding->window.axes[i].stride - 1 : 0);
+        if (type_extent(&x->type, i)) x = pad_axis(builder, x, i, 0, after, number_like(builder, x, value));
+    }
+    return x;
+}
+
 bool check_resampling(Context *context, const Node *node, const Image *image, const Type *result) {
     Type largest = *result;
     for (int i = 1; i <= image->space; i++) {

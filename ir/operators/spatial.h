@@ -44,6 +44,13 @@ bool read_per_axis(Context *context, const Node *node, const char *name, const I
 bool read_sliding(Context *context, const Node *node, const Image *image, const int64_t *taps, Sliding *sliding);
 bool count_outputs(Context *context, const Node *node, const Image *image, bool rounds_up, Sliding *sliding);
 
+/* Whether the window does more than take each element by itself, along some run-time extent of x. */
+bool slides_along_lengths(const Primitive *x, const Sliding *sliding);
+
+/* No kernel knows where a run-time extent ends. So this appends the trailing padding to x there, filled with `value`,
+ * and marks the window as one that follows the lengths. */
+Primitive *pad_along_lengths(Builder *builder, Primitive *x, Sliding *sliding, bool rounds_up, double value);
+
 /* For lowerings that take the image to the result's extents an axis at a time, through tables. */
 bool check_resampling(Context *context, const Node *node, const Image *image, const Type *result);
 

@@ -7,7 +7,7 @@ import re
 
 import numpy as np
 from command import ROOT, STRICT, CommandTest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper, parser
 
 BAD_INDEX, BAD_LENGTH = 6, 7
 RANDOM = np.random.default_rng(0)
@@ -69,6 +69,8 @@ FORMS = {
     "sum(transpose(%y) * 2f, axis=[0])": lambda x, y, at, w: 2 * y.sum(1),
     "mean(%x, axis=[0, 1])": lambda x, y, at, w: x.mean((0, 1)),
     "argmax(nn.dense(%x, %y), axis=[2])": lambda x, y, at, w: (x @ y.T).argmax(2),
+    'mean(cast(%at, dtype="int64") * 1000i64, axis=[1])': lambda x, y, at, w: 1000 * at.sum(1) // at.shape[1],
+    "reverse(%x, axis=1)": lambda x, y, at, w: x[:, ::-1],
     "cumsum(%x, axis=1)": lambda x, y, at, w: x.cumsum(1),
     "concatenate((%y, %w, exp(%y)))": lambda x, y, at, w: np.concatenate([y, w, np.exp(y)]),
     "concatenate((nn.dense(%w, %y), %w, transpose(nn.dense(%y, %w))), axis=1)":
@@ -109,6 +111,19 @@ class AnyAxisTest(CommandTest):
             net.check([x], [np.tensordot(windows, w, [(4, 5, 3), (0, 1, 2)])], n, tolerance=1e-4)
 
 
+def windows(x, taps, stride, before, after):
+    padded = np.pad(x, [(0, 0), (0, 0), (before, after)])
+    return np.lib.stride_tricks.sliding_window_view(padded, taps, 2)[:, :, ::stride]
+
+
+def onnx_model(graph, **constants):
+    """The outputs in the text have no types."""
+    graph = re.sub(r"(?<==> \()[^)]*", lambda names: re.sub(r"\w+", r"float[] \g<0>", names[0]), graph)
+    model = parser.parse_model(f'<ir_version: 8, opset_import: ["": 17, "com.microsoft": 1]> model {graph}')
+    model.graph.initializer.extend(numpy_helper.from_array(np.array(value), name) for name, value in constants.items())
+    return model.SerializeToString()
+
+
 class AlongTimeTest(CommandTest):
     def test_a_convolution_a_pool_and_a_recurrent_layer_follow_the_length(self):
         constants = {"taps": normal(6, 4, 3) / 3, "w": normal(2, 5, 6) / 3, "r": normal(2, 5, 5) / 3}
@@ -136,6 +151,54 @@ class AlongTimeTest(CommandTest):
             net.check([x], [peaks.mean(2), y], n)
         np.save(self.folder / "x.npy", x)
         Net(self, *words, "--precision=int8", "--input=x.npy").check([x], [peaks.mean(2), y], n, tolerance=0.15)
+
+    def test_strides_and_slices_shorten_the_length(self):
+        taps, each = normal(6, 4, 3) / 3, normal(6, 1, 4) / 2
+        model = onnx_model("""(float[2, 4, n] x) => (sums, peaks, means, odd, back, half) {
+            sums = Conv<strides = [2], auto_pad = "SAME_LOWER">(x, taps)
+            deep = Conv<group = 6, pads = [0, 1]>(sums, each)
+            peaks = MaxPool<kernel_shape = [2], strides = [2], ceil_mode = 1>(deep)
+            means = AveragePool<kernel_shape = [3], strides = [3], pads = [1, 2]>(x)
+            later = Slice(x, one, end, two)  earlier = Slice(x, zero, last, two)  steps = Sub(later, earlier)
+            odd = Slice(steps, one, end, two, two)
+            back = Slice(x, last, start, two, last)
+            size = Shape<start = 2>(x)  middle = Div(size, two)  half = Slice(x, zero, middle, two)
+        }""", taps=taps, each=each, zero=[0], one=[1], two=[2], last=[-1], end=[2**62], start=[-2**62])
+        words = [self.write("strides.onnx", model), "--bound=n=22"]
+        self.ampc(*words, "--emit=ir", "-o", "printed.ir")
+        for net in Net(self, *words, "--precision=fp32"), Net(self, "printed.ir", "--precision=fp32", "--threads=2"):
+            self.assertIn('"peaks": float32 (2, 6, (n + 3)/4 - 1)', net.header)
+            self.assertIn("from 3 up to this", net.header)
+            for n in 22, 3, 5, 6, 21, 12:
+                x = normal(2, 4, n)
+                sums = np.einsum("bctk,ock->bot", windows(x, 3, 2, 1, n % 2), taps)
+                deep = (windows(sums, 4, 1, 0, 1) * each).sum(3) if n > 3 else np.zeros((2, 6, 0))
+                means = windows(x, 3, 3, 1, 2).sum(3) / windows(np.ones_like(x), 3, 3, 1, 2).sum(3).clip(1)
+                peaks = np.maximum.reduceat(deep, np.arange(0, deep.shape[2], 2), 2)
+                net.check([x], [sums, peaks, means, np.diff(x)[..., 1::2], x[..., ::-1], x[..., : n // 2]], n)
+            self.assertEqual(net.run([x], [normal(400)] * 6, 2), BAD_LENGTH)
+        np.save(self.folder / "x.npy", x[..., :2])
+        self.assert_refused(["run", *words, "--input=x.npy", "-o", "y.npz"], "n=2, but the model needs at least 3")
+
+    def test_a_causal_mask_ends_with_the_last_key(self):
+        model = onnx_model("""(float[1, n, 4] q, float[1, 5, 4] k) => (y) {
+            y = com.microsoft.MultiHeadAttention<num_heads = 1, unidirectional = 1>(q, k, k) }""")
+        net = Net(self, self.write("causal.onnx", model), "--bound=n=6", "--precision=fp32")
+        for n in 2, 5, 6:
+            q, k = normal(n, 4), normal(5, 4)
+            net.check([q, k], [softmax(np.where(np.tri(n, 5, max(5 - n, 0)), q @ k.T / 2, -np.inf)) @ k], n)
+
+    def test_what_would_take_the_bound_for_the_length_is_refused(self):
+        for statements, phrase in [
+            ("y = com.microsoft.MultiHeadAttention<num_heads = 1>(x, x, x)", "attention without a scale"),
+            ("none = Slice(x, zero, zero, zero)  y = Shape(none)", "Shape of an empty part"),
+            ("y = MaxPool<kernel_shape = [1], strides = [2], ceil_mode = 1>(x)", "last window may lie in the padding"),
+            ('y = AveragePool<kernel_shape = [3], strides = [2], auto_pad = "SAME_UPPER">(x)', "auto_pad and a stride"),
+            ("""a = MaxPool<kernel_shape = [1], strides = [2]>(x)  b = MaxPool<kernel_shape = [1], strides = [3]>(x)
+                y = Concat<axis = 2>(a, b)""", "concatenate of (1, 2, (n + 1)/2) and (1, 2, (n + 2)/3)"),
+        ]:
+            self.write("bad.onnx", onnx_model(f"(float[1, 2, n] x) => (y) {{ {statements} }}", zero=[0]))
+            self.assert_refused(["bad.onnx", "--bound=n=9", "-o", "bad.o"], phrase)
 
 
 HEADS, SHARED_HEADS, WIDTH, TOKENS, POSITIONS = 6, 2, 8, 11, 64

@@ -59,10 +59,25 @@ def keras_loop(steps, store, unused=0):
     return model
 
 
-def recurrent_layer(steps):
+def keras_loop_along_length(spare_turns=0):
+    """keras_loop as the converter writes it for an unknown number of steps, which is its last value."""
+    steps, model = normal(1, 2, 4), keras_loop(normal(1, 2, 4), store_by_slices)
+    main, condition, body = model.subgraphs
+    main.operators.clear(), main.inputs.clear(), condition.operators.clear()
+    given = main.input(steps, "x", signature=[-1, 2, 4])
+    shape = apply(main, "SHAPE", [given], COUNT, out_type=2)
+    count = apply(main, "ADD", [apply(main, "GATHER", [shape, COUNT], COUNT), integers(spare_turns)], COUNT)
+    inputs = [COUNT, 0 * X, apply(main, "FILL", [shape, floats(0)], steps), given, WEIGHT, count]
+    main.operator("WHILE", inputs, [*range(5), main.tensor(COUNT)], cond_subgraph_index=1, body_subgraph_index=2)
+    condition.outputs = [apply(condition, "LESS", [condition.inputs[0], condition.input(COUNT)], FLAG)]
+    body.outputs.append(body.input(COUNT))
+    return model
+
+
+def recurrent_layer(steps, **properties):
     model = Model()
     graph = model.main
-    inputs = [graph.input(steps, "x"), *cases.FORWARD, graph.tensor(normal(2, 5), "hidden", variable=True)]
+    inputs = [graph.input(steps, "x", **properties), *cases.FORWARD, graph.tensor(normal(2, 5), "hidden", variable=True)]
     graph.outputs = [apply(graph, "UNIDIRECTIONAL_SEQUENCE_RNN", inputs, X, "y", activation=TANH, time_major=1)]
     return model
 
@@ -93,6 +108,14 @@ class ControlTest(TfliteCase):
         products = [op for op in json.loads(self.read("net.json"))["ops"] if op["op"] == "nn.dense"]
         self.assertEqual([op["id"] for op in products if op["dtype"] == "float32"], ["y#17"])
         self.assertEqual(len(products), 20)
+
+    def test_recurrent_layers_run_along_a_run_time_length(self):
+        steps, flags = normal(6, 2, 4), ["--shape=x=t,2,4", "--bound=t=7"]
+        outputs = self.evaluate(recurrent_layer(steps, signature=[-1, 2, 4]), {"x": steps.reshape(2, 3, 2, 4)}, *flags)
+        self.assert_close(outputs["y"].reshape(6, 2, 5), cases.rnn(cases.FORWARD, steps))
+        outputs = self.evaluate(keras_loop_along_length(), {"x": steps}, *flags)
+        self.assert_close(outputs["last2"], cases.rnn([np.eye(4), WEIGHT, np.zeros(4)], steps, 4))
+        self.refuse(keras_loop_along_length(spare_turns=1), "is not a list that gets a row in each turn", flags=flags)
 
     def test_a_counted_loop_does_not_grow_with_its_turns(self):
         for store in store_by_slices, store_by_update:

@@ -122,13 +122,37 @@ class BuiltinTest(TfliteCase):
         cut(given, -1, none, x[-1], shrink_axis_mask=1)
         joined = call("CONCATENATION", [given, table], np.concatenate([x, table]))
         cut(joined, 0, integers([8]), np.concatenate([x, table])[:8])
+        call("SLICE", [joined, integers([2, 0]), integers([-1, 4])], np.concatenate([x, table])[2:])
+        call("GATHER", [given, integers([1, 0])], x[[1, 0]])
+        call("STRIDED_SLICE", [given, none, none, integers([-1])], x[::-1], begin_mask=1, end_mask=1)
         flags = "--shape=x=t,4", "--bound=t=8"
         outputs = self.evaluate(model, {"x": x}, *flags)
         for name, want in wanted.items():
             with self.subTest(name):
                 self.assert_close(outputs[name], want)
-        call("SLICE", [joined, integers([8, 0]), integers([1, 4])], table[:1])
-        self.refuse(model, "a run-time length cannot pass", flags=flags)
+
+    def test_same_padding_follows_a_run_time_length(self):
+        taps, model = cases.normal(3, 1, 5, 2), Model()
+        graph = model.main
+        x = graph.input(cases.normal(1, 1, 1, 2), "x", signature=[1, 1, -1, 2])
+        steps = dict(stride_w=3, stride_h=1)
+        graph.outputs = [graph.operator("CONV_2D", [x, taps, None], [graph.tensor(X, "sums")], **steps),
+                         graph.operator("MAX_POOL_2D", [x], [graph.tensor(X, "peaks")], filter_width=2, filter_height=1,
+                                        **steps)]
+        for length in 1, 8, 9:
+            given = {"x": cases.normal(1, 1, length, 2) - 3}
+            outputs = self.evaluate(model, given, "--shape=x=1,1,t,2", "--bound=t=10")
+            for name, want in self.evaluate(model, given, f"--shape=x=1,1,{length},2").items():
+                self.assert_close(outputs[name], want)
+
+    def test_a_size_that_equals_a_bound_is_not_taken_for_the_length(self):
+        image = cases.normal(1, 6, 2, 2)
+        for builtin, others in [("RESIZE_NEAREST_NEIGHBOR", [integers([12, 4])]), ("RESHAPE", [integers([24])]),
+                                ("BROADCAST_TO", [integers([2, 6, 2, 2])]),
+                                ("DYNAMIC_UPDATE_SLICE", [image, integers([0] * 4)]),
+                                ("TRANSPOSE_CONV", [cases.normal(2, 1, 1, 2), 0])]:
+            model = single(builtin, *others, x=image, properties={"signature": [1, -1, 2, 2]})
+            self.refuse(model, builtin, "a run-time length", flags=["--shape=x=1,t,2,2", "--bound=t=6"])
 
     def test_a_policy_stored_for_a_slice_at_the_bound_applies(self):
         model = Model()
