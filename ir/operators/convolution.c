@@ -20,6 +20,7 @@ typedef struct {
     Type kernel;               /* (O, taps..., I) */
     int64_t groups, channels;  /* of the output */
     bool is_multiplier_form;   /* depthwise, with the input's channel as O and the multiplier as I */
+    bool has_phases_first;     /* transposed, with the phases of its result outside the groups */
     int result_axes[MAX_RANK];
     Type result; /* (batch, space..., channels) */
 } Convolution;
@@ -227,36 +228,56 @@ static Primitive *split_phases(Builder *builder, Primitive *weights, int axis, c
     return reverse_axis(builder, split_axis(builder, weights, axis, taps, transposed->stride), axis);
 }
 
-/* From (O, taps..., groups * I) to (groups, phases..., O, taps..., I). */
+/* From (O, taps..., groups * I) to (groups, phases..., O, taps..., I), or with the phases first. */
 static Primitive *phase_weights(Builder *builder, const Convolution *plan, Primitive *weights, const Window *window) {
-    int space = plan->image.space, axes[MAX_RANK] = {2 * space + 1};
+    int space = plan->image.space, axes[MAX_RANK] = {0};
+    axes[plan->has_phases_first ? space : 0] = 2 * space + 1;
     weights = split_axis(builder, weights, space + 1, plan->groups, plan->kernel.shape[space + 1] / plan->groups);
     for (int i = space; i >= 1; i--) {
         weights = split_phases(builder, weights, i, &plan->sliding.window.axes[i], window->axes[i].taps);
-        axes[i] = 2 * i;
+        axes[i - plan->has_phases_first] = 2 * i;
         axes[space + 1 + i] = 2 * i - 1;
     }
     axes[2 * space + 2] = 2 * space + 2;
     return build_transpose(builder, weights, axes);
 }
 
-/* From (batch, space..., groups * phases... * O) to (batch, space * phase..., groups * O). */
+/* From (batch, space..., groups * phases... * O), or with the phases first, to (batch, space * phase..., groups * O).
+ */
 static Primitive *interleave_phases(Builder *builder, const Convolution *plan, Primitive *y) {
     int space = plan->image.space, last = 2 * space + 2, axes[MAX_RANK] = {0};
+    int groups = plan->has_phases_first ? last - 1 : space + 1, before_phases = space + !plan->has_phases_first;
     Type split = y->type, joined = y->type;
     for (int i = 1; i <= space; i++) {
-        split.shape[space + 1 + i] = plan->sliding.window.axes[i].stride;
+        split.shape[before_phases + i] = plan->sliding.window.axes[i].stride;
         joined.shape[i] *= plan->sliding.window.axes[i].stride;
         axes[2 * i - 1] = i;
-        axes[2 * i] = space + 1 + i;
+        axes[2 * i] = before_phases + i;
     }
     split.rank = last + 1;
-    split.shape[space + 1] = plan->groups;
+    split.shape[groups] = plan->groups;
     split.shape[last] = plan->kernel.shape[0];
-    axes[last - 1] = space + 1;
+    axes[last - 1] = groups;
     axes[last] = last;
     joined.shape[space + 1] = plan->channels;
     return reshape_to(builder, build_transpose(builder, reshape_to(builder, y, &split), axes), &joined);
+}
+
+/* A depthwise layer's inputs would be repeated for each phase in any case (see `convolve`). If all the channels of one
+ * phase are kept together, as groups of their own, then both that and the interleaving move whole vectors. */
+static Primitive *convolve_phases(Builder *builder, Convolution *plan, Primitive *const *operands,
+                                  const Window *window) {
+    int last = window->rank;
+    int64_t phases = 1;
+    for (int i = 1; i < last; i++) phases *= plan->sliding.window.axes[i].stride;
+    plan->has_phases_first = plan->groups >= FEW_CHANNELS && plan->groups == plan->image.type.shape[last] &&
+                             plan->channels == plan->groups && phases < FEW_CHANNELS;
+    Primitive *weights = phase_weights(builder, plan, build_transpose(builder, operands[1], plan->kernel_axes), window);
+    Primitive *x = image_of(builder, plan, operands[0]);
+    if (!plan->has_phases_first) return convolve(builder, plan, x, weights, window);
+    Convolution depthwise = *plan;
+    depthwise.groups = depthwise.image.type.shape[last] = plan->groups * phases;
+    return convolve(builder, &depthwise, repeat_to(builder, x, &depthwise.image.type, REPEAT_WHOLE), weights, window);
 }
 
 static Primitive *lower_transposed(Builder *builder, const Node *node, Primitive *const *operands) {
@@ -265,10 +286,7 @@ static Primitive *lower_transposed(Builder *builder, const Node *node, Primitive
     Window window = plan.sliding.window;
     int64_t starts[MAX_WINDOW_RANK] = {0};
     for (int i = 1; i < window.rank; i++) window.axes[i] = phase_window(&plan.sliding.window.axes[i], &starts[i]);
-    Primitive *weights =
-        phase_weights(builder, &plan, build_transpose(builder, operands[1], plan.kernel_axes), &window);
-    Primitive *x = image_of(builder, &plan, operands[0]);
-    Primitive *y = interleave_phases(builder, &plan, convolve(builder, &plan, x, weights, &window));
+    Primitive *y = interleave_phases(builder, &plan, convolve_phases(builder, &plan, operands, &window));
     for (int i = 1; i < window.rank; i++) y = build_slice(builder, y, i, starts[i], plan.result.shape[i], 1);
     return untranspose(builder, y, plan.result_axes);
 }

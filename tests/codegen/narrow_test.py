@@ -1,4 +1,4 @@
-"""Layers with too few columns to fill a vector, and other kernels with a short last axis."""
+"""Shapes that would leave lanes idle: few columns, a short last axis, long windows and channels in planes."""
 
 import numpy as np
 from network import Network, NetworkTest, error_of
@@ -112,6 +112,17 @@ class NarrowTest(NetworkTest):
             self.assertEqual(plan.count("transposed to lie along"), 2, plan)
             found = self.run_model(model, "--precision", *flags)
             self.assertLess(error_of(found, self.expected(net)), 1e-6 if "fp32" in flags else 1e-2)
+
+    def test_a_depthwise_transposed_layer_keeps_its_channels_together(self):
+        net = Network((2, 5, 6, 9))
+        weights = net.weight(9, 1, 4, 3)
+        net.call(f'nn.conv2d_transpose(%x, {weights}, groups=9, strides=[2, 3], padding=[1, 0], data_layout="NHWC")')
+        model, expected = self.save(net), np.zeros((2, 12, 18, 9))
+        for (row, column), _ in np.ndenumerate(net.weights["w0"][0, 0]):
+            expected[:, row:row + 10:2, column::3] += net.sample() * net.weights["w0"][:, 0, row, column]
+        steps = [step["description"] for step in self.report(model, "--cpu", "haswell", "--precision", "fp32")["steps"]]
+        self.assertEqual(steps[0], "map (60, 6, 9)")
+        self.assertLess(error_of(self.run_model(model, "--precision", "fp32"), expected[:, 1:-1].ravel()), 1e-6)
 
     def test_threads_share_a_resize_that_transposes(self):
         net = Network((1, 6, 9, 21))
