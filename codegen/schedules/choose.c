@@ -32,10 +32,9 @@ static Schedule schedule_map(const Conditions *conditions, const Kernel *kernel)
     int64_t vectors = conditions->is_cut_finely ? 1 : MAP_UNIT_VECTORS;
     bool may_wrap = !conditions->is_cut_finely && !conditions->block_rows;
     int64_t abreast = may_wrap ? map_abreast(conditions->target, &kernel->result) : 1;
-    int64_t rows = space->rank == 1                  ? vectors * conditions->target->lanes
-                   : space->rank == 2 && abreast > 1 ? vectors * abreast
-                                                     : 1;
-    Schedule schedule = by_first_axis(METHOD_MAP, space->shape[0], rows);
+    int64_t rows_in_vector = space->rank == 1 ? conditions->target->lanes : space->rank == 2 ? abreast : 1;
+    bool in_runs = space->rank == 1 || rows_in_vector > 1;
+    Schedule schedule = by_first_axis(METHOD_MAP, space->shape[0], in_runs ? vectors * rows_in_vector : 1);
     schedule.map.abreast = abreast;
     return schedule;
 }

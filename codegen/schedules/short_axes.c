@@ -11,7 +11,8 @@
 
 /* The loop over the short axis comes back to so many points at most, which are then still in the cache. */
 enum { LONGEST_RUN = 256 };
-enum { LOOP_CYCLES = 2 };
+
+enum { LOOP_CYCLES = 2 }; /* of each pass */
 
 /* Another way must be expected to take at most this share of the time. */
 #define WORTHWHILE 0.8
@@ -26,6 +27,7 @@ static double abreast_cycles(const Expression *map, int64_t abreast) {
 int64_t map_abreast(const Target *target, const Expression *map) {
     int last = map->space.rank - 1;
     if (!target->level2_bytes || last < 1 || map->space.extents) return 1;
+    if (expression_root(map)->operands[INDEX_OPERAND]) return 1; /* all lanes of a store share its index */
     int64_t most = minimum(target->lanes / map->space.shape[last], map->space.shape[last - 1]);
     return most > 1 && abreast_cycles(map, most) < WORTHWHILE * abreast_cycles(map, 1) ? most : 1;
 }

@@ -86,8 +86,8 @@ class SubnormalTest(ModelTest):
             [y] = self.results("nn.dense(%x, %w)", {"x": x}, {"w": w * scale}, "--precision=fp32")
             wanted = x @ np.float32(w * scale).T
             np.testing.assert_allclose(y, wanted, atol=1e-5 * abs(wanted).max())
-            code = self.ampc("net.ir", "--weights=weights.npz", "--precision=fp32", "--cpu=haswell", "--emit=asm").stdout
-            self.assertEqual("ldmxcsr" in code, flushes)
+            code = self.ampc("net.ir", "--weights=weights.npz", "--precision=fp32", "--cpu=haswell", "--emit=asm")
+            self.assertEqual("ldmxcsr" in code.stdout, flushes)
 
     def test_subnormals_stay_where_they_can_be_told_from_zero(self):
         forms = {"log(sigmoid(nn.dense(%shut * 4f, %w)) + 1e-38f)": math.log(1e-38),
