@@ -78,6 +78,11 @@ static const Graph *read_for_policy(Context *context, const Options *options, Re
         }
         bindings->takes_bounds = false;
     }
+    if (read != read_tflite && bindings->length_count) {
+        bindings->gathers = true;
+        const Graph *gathering = read_bound(child, options, read, file, bindings);
+        if (policy_fits(context, *policy, gathering)) return gathering;
+    }
     if (!has_loop_or_state(usual)) return usual;
     if (read == read_onnx) {
         bindings->carries_all = true;

@@ -51,6 +51,7 @@ typedef struct {
     bool unrolls;         /* recurrent layers of any length */
     bool shows_variables; /* TensorFlow Lite's variable tensors are inputs and outputs, not state */
     bool carries_all;     /* an ONNX Loop carries even constants, and its counters do not fix its turns */
+    bool gathers;         /* windows and slices along a run-time length gather their elements */
     bool takes_bounds;    /* TensorFlow Lite's shapes and slices take a run-time length to be its bound */
 
     const char *const *samples; /* the arguments of --input */

@@ -17,6 +17,7 @@ typedef struct {
     Node *region;     /* the marker that opened the loop or branch that is being imported, or NULL */
     bool unrolls;     /* recurrent layers of any length */
     bool carries_all; /* as in Bindings */
+    bool gathers;     /* likewise */
     bool has_lengths; /* some input has a run-time length */
     struct Unsupported *unsupported;
     int unsupported_count;

@@ -170,7 +170,8 @@ Node *import_slice_between(Importer *importer, const char *op, Node *x, int axis
     if (extent_is_fixed(&size) && extent_is_fixed(&start) && extent_is_fixed(&end))
         return import_slice(importer, x, axis, start.constant, count.constant, step);
     if (extent_equal(&count, &size) && extent_equal(&start, &(Extent){0})) return x;
-    if (extent_is_fixed(&start) && extent_least(&spare) >= 0 && !extent_is_fixed(&count))
+    bool gathers = importer->gathers && start.constant && step == 1;
+    if (extent_is_fixed(&start) && extent_least(&spare) >= 0 && !extent_is_fixed(&count) && !gathers)
         return import_call(importer, "length.limit", OPERANDS(x, import_extent(importer, count)),
                            WITH({"axis", INTEGER(axis)}, {"start", INTEGER(start.constant)}, {"step", INTEGER(step)}));
     if (extent_least(&start) < 0 && (extent_most(&from_end) >= 0 || extent_least(&spare) < 0))
@@ -204,35 +205,39 @@ Node *import_pad_to_same(Importer *importer, Node *x, int axis, SamePadding same
     return import_take_checked(importer, x, places, axis);
 }
 
-bool import_row_loop(Importer *importer, const Node *x, bool backwards, RowLoop *loop) {
-    if (!x) return false;
-    *loop = (RowLoop){.steps = import_axis_size(importer, x, 0), .bound = x->type.shape[0]};
+/* Stored policies name the calls of these two by their order, so that must stay as it is. */
+bool import_row_loop(Importer *importer, const Node *x, Type result, Node **carried, int count, RowLoop *loop) {
+    loop->steps = import_axis_size(importer, x, 0);
     loop->last = import_with_number(importer, "subtract", loop->steps, 1);
+    int64_t room[MAX_RANK + 1] = {x->type.shape[0]};
+    for (int axis = 0; axis < result.rank; axis++) room[axis + 1] = result.shape[axis];
+    Node *zeros = import_filled(importer, result.dtype, 0, result.rank + 1, room);
     loop->begin = import_while_loop(importer, import_with_number(importer, "greater", loop->steps, 0));
     if (!loop->begin) return false;
+    for (int i = 0; i < count; i++) carried[i] = import_binary(importer, "loop.carried", loop->begin, carried[i]);
+    loop->rows = import_binary(importer, "loop.carried", loop->begin, zeros);
     loop->turn = import_binary(importer, "loop.carried", loop->begin, import_number(importer, DTYPE_INT32, 0));
-    loop->time = backwards ? import_binary(importer, "subtract", loop->last, loop->turn) : loop->turn;
-    return loop->time;
+    loop->time = loop->is_backward ? import_binary(importer, "subtract", loop->last, loop->turn) : loop->turn;
+    return loop->rows && loop->time;
 }
 
-Node *import_row_loop_end(Importer *importer, const RowLoop *loop, Node *result, Node **nexts, int count) {
+Node *import_row_loop_end(Importer *importer, const RowLoop *loop, Node *result, Node *const *carried, Node **values,
+                          int count) {
     enum { ROWS, GOES_ON, TURN, OWN_COUNT };
-    if (!(result = import_insert_axis(importer, result, 0))) return NULL;
-    Type room = result->type;
-    room.shape[0] = loop->bound;
-    Node *rows = import_binary(importer, "loop.carried", loop->begin,
-                               import_filled(importer, room.dtype, 0, room.rank, room.shape));
-    Node *places = import_broadcast(importer, loop->time, room.rank, result->type.shape);
-    Node **all = NEW_ARRAY(importer->context, Node *, OWN_COUNT + count);
-    all[ROWS] = import_binary(importer, "loop.next", rows,
-                              import_call(importer, "scatter_elements", OPERANDS(rows, places, result), NULL));
-    all[GOES_ON] =
+    Type row = loop->rows->type;
+    row.shape[0] = 1;
+    result = import_reshape(importer, result, row.rank, row.shape);
+    Node *places = import_broadcast(importer, loop->time, row.rank, row.shape);
+    Node **nexts = NEW_ARRAY(importer->context, Node *, count + OWN_COUNT), **own = nexts + count;
+    for (int i = 0; i < count; i++) nexts[i] = import_binary(importer, "loop.next", carried[i], values[i]);
+    own[ROWS] = import_binary(importer, "loop.next", loop->rows,
+                              import_call(importer, "scatter_elements", OPERANDS(loop->rows, places, result), NULL));
+    own[GOES_ON] =
         import_binary(importer, "loop.next", loop->begin, import_binary(importer, "less", loop->turn, loop->last));
-    all[TURN] = import_binary(importer, "loop.next", loop->turn, import_with_number(importer, "add", loop->turn, 1));
-    for (int i = 0; i < count; i++) all[OWN_COUNT + i] = nexts[i];
-    Node *end = import_loop_end(importer, all, OWN_COUNT + count);
-    for (int i = 0; i < count; i++) nexts[i] = import_binary(importer, "loop.result", end, nexts[i]);
-    return import_binary(importer, "length.limit", import_binary(importer, "loop.result", end, all[ROWS]), loop->steps);
+    own[TURN] = import_binary(importer, "loop.next", loop->turn, import_with_number(importer, "add", loop->turn, 1));
+    Node *end = import_loop_end(importer, nexts, count + OWN_COUNT);
+    for (int i = 0; i < count; i++) values[i] = import_binary(importer, "loop.result", end, nexts[i]);
+    return import_binary(importer, "length.limit", import_binary(importer, "loop.result", end, own[ROWS]), loop->steps);
 }
 
 Node *import_settle_symbols(Importer *importer, Node *node) {

@@ -44,15 +44,17 @@ Node *import_pad_to_same(Importer *importer, Node *x, int axis, SamePadding same
 /* A loop with a turn for each row of a tensor whose first axis is a run-time length. Only a counted loop collects, so
  * each turn of this one writes its result into a tensor that has room for the bound. */
 typedef struct {
+    bool is_backward;   /* the caller sets only this */
     Node *begin, *time; /* the loop, and the int32 number of the turn's row */
-    Node *steps, *last, *turn;
-    int64_t bound;
+    Node *steps, *last, *turn, *rows;
 } RowLoop;
 
-bool import_row_loop(Importer *importer, const Node *x, bool backwards, RowLoop *loop);
+/* `result` is the type of one turn's. Each of `carried` is a first value, and becomes the value that a turn sees. */
+bool import_row_loop(Importer *importer, const Node *x, Type result, Node **carried, int count, RowLoop *loop);
 
-/* Returns the results of all turns, and replaces each of the `nexts` by its last value. */
-Node *import_row_loop_end(Importer *importer, const RowLoop *loop, Node *result, Node **nexts, int count);
+/* Returns the results of all turns. `values` are what a turn hands on, and become those of the last turn. */
+Node *import_row_loop_end(Importer *importer, const RowLoop *loop, Node *result, Node *const *carried, Node **values,
+                          int count);
 
 /* A constant, if the node is arithmetic on shapes in which no length is left; else the node. */
 Node *import_settle_symbols(Importer *importer, Node *node);

@@ -77,6 +77,7 @@ static bool read_graph(OnnxReader *reader, const Onnx__Graph *graph, Bindings *b
     if (!onnx_values_collect(context, graph, &reader->values)) return false;
     reader->importer.unrolls = bindings->unrolls;
     reader->importer.carries_all = bindings->carries_all;
+    reader->importer.gathers = bindings->gathers;
     reader->importer.has_lengths = bindings->length_count > 0;
 
     reader->failed = !onnx_bind_inputs(&reader->importer, graph, &reader->values, bindings, &reader->batch);

@@ -242,18 +242,15 @@ static Node *sweep_in_loop(Importer *importer, const Sweep *sweep, State *state)
 
 static Node *sweep_along_length(Importer *importer, const Sweep *sweep, State *state) {
     const Layer *layer = sweep->layer;
-    RowLoop loop;
-    if (!import_row_loop(importer, layer->x, sweep->backwards, &loop)) return NULL;
+    RowLoop loop = {sweep->backwards};
     int count = layer->cell->state_count;
-    State before = {0};
-    for (int i = 0; i < count; i++)
-        before.parts[i] = import_binary(importer, "loop.carried", loop.begin, state->parts[i]);
+    State before = *state;
+    Type result = type_make(layer->x->type.dtype, EXTENTS(layer->batch, layer->hidden));
+    if (!import_row_loop(importer, layer->x, result, before.parts, count, &loop)) return NULL;
     Node *from_input = import_take_checked(importer, sweep->from_inputs, loop.time, 0);
-    State after = layer->cell->step(importer, &sweep->pass, from_input, before);
-    Node *output = layer->lengths ? hold_finished(importer, layer, loop.time, before, &after) : after.parts[STATE_H];
-    for (int i = 0; i < count; i++)
-        state->parts[i] = import_binary(importer, "loop.next", before.parts[i], after.parts[i]);
-    Node *rows = import_row_loop_end(importer, &loop, output, state->parts, count);
+    *state = layer->cell->step(importer, &sweep->pass, from_input, before);
+    Node *output = layer->lengths ? hold_finished(importer, layer, loop.time, before, state) : state->parts[STATE_H];
+    Node *rows = import_row_loop_end(importer, &loop, output, before.parts, state->parts, count);
     return layer->batch_first ? import_transpose(importer, rows, (int64_t[]){1, 0, 2}) : rows;
 }
 

@@ -103,6 +103,53 @@ static Node *call_window(Importer *importer, const char *op, const OnnxCall *cal
     return import_call(importer, op, call->inputs, operand_count, attributes);
 }
 
+static void insert(int64_t *values, int count, int place, int64_t value) {
+    memmove(values + place + 1, values + place, (size_t)(count - place) * sizeof *values);
+    values[place] = value;
+}
+
+/* What a window with a stride of 1 meets along a run-time length. The axis becomes two: the taps, then the windows. */
+static Node *gather_taps(Importer *importer, Node *x, int axis, int64_t taps, int64_t dilation) {
+    if (!x) return NULL;
+    Extent count = extent_sum(import_size_of(x, axis), (Extent){(taps - 1) * dilation}, -1);
+    Node *offsets =
+        import_with_number(importer, "multiply", import_count_up(importer, taps, DTYPE_INT32, 1), (double)dilation);
+    return import_take_checked(
+        importer, x,
+        import_binary(importer, "add", offsets, import_count_from(importer, (Extent){0}, count, DTYPE_INT32)), axis);
+}
+
+/* Just call_window, unless a stored policy names the calls of the form that gathers. In that, the taps along a run-time
+ * length get an axis of their own, which the window covers. `padding` is NaN if no value can stand in for it. */
+static Node *call_window_with_lengths(Importer *importer, const char *family, const OnnxCall *call,
+                                      const Geometry *geometry, const Attribute *extra, double padding) {
+    Node *x = call->inputs[0];
+    int rank = geometry->rank, axis = 0;
+    while (axis < rank && !(import_axis_varies(x, 2 + axis) && geometry->kernel[axis] > 1)) axis++;
+    if (!importer->gathers || axis == rank || rank == MAX_SPACE || geometry->strides[axis] != 1 ||
+        (isnan(padding) && geometry->pads[axis] + geometry->pads[rank + axis] > 0))
+        return call_window(importer, arena_format(importer->context, "%s%dd", family, rank), call, geometry, extra);
+
+    x = import_pad(importer, x, 2 + axis, geometry->pads[axis], geometry->pads[rank + axis], padding);
+    Node *inputs[2] = {gather_taps(importer, x, 2 + axis, geometry->kernel[axis], geometry->dilations[axis])};
+    if (call->input_count > 1)
+        inputs[1] = import_call(importer, "expand_dims", &call->inputs[1], 1, WITH({"axis", INTEGER(3 + axis)}));
+    OnnxCall gathered = *call;
+    gathered.inputs = inputs;
+    Geometry wider = *geometry;
+    wider.rank++;
+    wider.dilations[axis] = 1;
+    wider.pads[axis] = wider.pads[rank + axis] = 0;
+    insert(wider.kernel, rank, axis + 1, 1);
+    insert(wider.strides, rank, axis, 1);
+    insert(wider.dilations, rank, axis, 1);
+    insert(wider.pads, 2 * rank, rank + axis, 0);
+    insert(wider.pads, 2 * rank + 1, axis, 0);
+    Node *y =
+        call_window(importer, arena_format(importer->context, "%s%dd", family, wider.rank), &gathered, &wider, extra);
+    return import_call(importer, "squeeze", OPERANDS(y), WITH({"axis", LIST(INTEGER(2 + axis))}));
+}
+
 static Node *add_bias(Importer *importer, const OnnxCall *call, Node *y) {
     return call->inputs[2] ? import_binary(importer, "nn.bias_add", y, call->inputs[2]) : y;
 }
@@ -112,9 +159,9 @@ static Node *read_convolution(Importer *importer, const OnnxCall *call) {
     Geometry geometry;
     if (!given_geometry(importer, call, weight, &geometry) || !apply_auto_pad(importer, call, &geometry, 0))
         return NULL;
-    Node *y = call_window(
-        importer, arena_format(importer->context, "nn.conv%dd", geometry.rank), call, &geometry,
-        WITH({"groups", INTEGER(onnx_integer(call, "group", 1))}, {"channels", INTEGER(weight->type.shape[0])}));
+    Node *y = call_window_with_lengths(
+        importer, "nn.conv", call, &geometry,
+        WITH({"groups", INTEGER(onnx_integer(call, "group", 1))}, {"channels", INTEGER(weight->type.shape[0])}), 0);
     return add_bias(importer, call, y);
 }
 
@@ -273,8 +320,7 @@ static Node *read_pool(Importer *importer, const OnnxCall *call) {
     if (onnx_integer(call, "count_include_pad", 0)) extra[1] = (Attribute){"count_include_pad", BOOLEAN(true)};
     if (call->output_count > 1 && call->inputs[0]->extents)
         return import_refuse_lengths(importer, call->op->name, "that gives indices, of a tensor with");
-    Node *y = call_window(importer, arena_format(importer->context, "%s%dd", call->op->relay, geometry.rank), call,
-                          &geometry, extra);
+    Node *y = call_window_with_lengths(importer, call->op->relay, call, &geometry, extra, pool_padding(call));
     for (int i = 0; i < geometry.rank && rounds_up && y; i++) {
         if (import_axis_varies(y, 2 + i) && geometry.pads[geometry.rank + i] + geometry.strides[i] > span(&geometry, i))
             return import_refuse_lengths(importer, call->op->name, "whose last window may lie in the padding after");

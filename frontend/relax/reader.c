@@ -80,7 +80,7 @@ static bool run_script(Reader *reader) {
 Graph *read_relax(Context *context, Bytes text, Bindings *bindings) {
     Reader reader = {
         .context = context,
-        .importer = {context, NEW(context, Graph)},
+        .importer = {context, NEW(context, Graph), .gathers = bindings->gathers},
         .bindings = bindings,
         .script = relax_parse_script(context, text),
         .constants = {context},

@@ -167,31 +167,24 @@ static Node *swap_first_axes(Importer *importer, Node *x, bool swaps) {
     return swaps ? import_transpose(importer, x, (int64_t[]){1, 0, 2}) : x;
 }
 
-/* Gives the hidden state of a turn as it is stored, and fills `nexts` with the loop.next of each state. */
-static Node *take_turn(Operation *operation, const Direction *direction, Node *loop, Node *x, Node **nexts) {
+static Node *run_in_loop(Operation *operation, const Direction *direction, int time_axis) {
     Importer *importer = operation->importer;
+    Node *x = swap_first_axes(importer, operation->inputs[0], time_axis);
+    Node *loop = x ? import_counted_loop(importer, x->type.shape[0]) : NULL, *carried[2], *nexts[2];
+    if (!loop) return NULL;
     int places[] = {direction->hidden, direction->cell}, count = direction->cell ? 2 : 1;
     for (int i = 0; i < count; i++) {
         Node *first = tflite_optional(operation, places[i]);
         if (!first) return import_error(importer, "%s lacks its state", operation->builtin->name);
-        nexts[i] = import_binary(importer, "loop.carried", loop, to_state(operation, places[i], first));
-        operation->inputs[places[i]] = from_state(operation, places[i], nexts[i]);
+        carried[i] = import_binary(importer, "loop.carried", loop, to_state(operation, places[i], first));
+        operation->inputs[places[i]] = from_state(operation, places[i], carried[i]);
     }
     Node *hidden = to_state(operation, direction->hidden, step(operation, direction, x));
-    if (!direction->time) hidden = import_collect(importer, hidden, direction->is_backward);
-    for (int i = 0; hidden && i < count; i++)
-        nexts[i] = import_binary(importer, "loop.next", nexts[i],
-                                 to_state(operation, places[i], operation->inputs[places[i]]));
-    return hidden;
-}
-
-static Node *run_in_loop(Operation *operation, const Direction *direction, int time_axis) {
-    Importer *importer = operation->importer;
-    Node *x = swap_first_axes(importer, operation->inputs[0], time_axis);
-    Node *loop = x ? import_counted_loop(importer, x->type.shape[0]) : NULL, *nexts[2];
-    Node *collected = loop ? take_turn(operation, direction, loop, x, nexts) : NULL;
+    Node *collected = import_collect(importer, hidden, direction->is_backward);
     if (!collected) return NULL;
-    int places[] = {direction->hidden, direction->cell}, count = direction->cell ? 2 : 1;
+    for (int i = 0; i < count; i++)
+        nexts[i] = import_binary(importer, "loop.next", carried[i],
+                                 to_state(operation, places[i], operation->inputs[places[i]]));
     Node *end = import_loop_end(importer, nexts, count);
     for (int i = 0; i < count; i++)
         operation->inputs[places[i]] =
@@ -202,15 +195,22 @@ static Node *run_in_loop(Operation *operation, const Direction *direction, int t
 
 static Node *run_along_length(Operation *operation, Direction direction, int time_axis) {
     Importer *importer = operation->importer;
-    Node *x = swap_first_axes(importer, operation->inputs[0], time_axis), *states[2];
-    RowLoop loop;
-    if (!import_row_loop(importer, x, direction.is_backward, &loop)) return NULL;
+    Node *x = swap_first_axes(importer, operation->inputs[0], time_axis), **inputs = operation->inputs;
+    Node *carried[2], *values[2];
+    int places[] = {direction.hidden, direction.cell}, count = direction.cell ? 2 : 1;
+    for (int i = 0; i < count; i++) {
+        if (!tflite_optional(operation, places[i]))
+            return import_error(importer, "%s lacks its state", operation->builtin->name);
+        if (!(carried[i] = to_state(operation, places[i], inputs[places[i]]))) return NULL;
+    }
+    RowLoop loop = {direction.is_backward};
+    if (!x || !import_row_loop(importer, x, carried[0]->type, carried, count, &loop)) return NULL;
     direction.time = loop.time;
-    Node *hidden = take_turn(operation, &direction, loop.begin, x, states);
-    Node *rows = import_row_loop_end(importer, &loop, hidden, states, direction.cell ? 2 : 1);
-    if (!rows) return NULL;
-    operation->inputs[direction.hidden] = from_state(operation, direction.hidden, states[0]);
-    if (direction.cell) operation->inputs[direction.cell] = from_state(operation, direction.cell, states[1]);
+    for (int i = 0; i < count; i++) inputs[places[i]] = from_state(operation, places[i], carried[i]);
+    if (!step(operation, &direction, x)) return NULL;
+    for (int i = 0; i < count; i++) values[i] = to_state(operation, places[i], inputs[places[i]]);
+    Node *rows = import_row_loop_end(importer, &loop, values[0], carried, values, count);
+    for (int i = 0; i < count; i++) inputs[places[i]] = from_state(operation, places[i], values[i]);
     return swap_first_axes(importer, from_state(operation, direction.hidden, rows), time_axis);
 }
 

@@ -100,7 +100,7 @@ static Node *build_reshape(Operation *operation) {
         if (result.shape[i] < 1 && result.shape[i] != -1)
             return import_error(operation->importer, "cannot reshape to %s",
                                 shape_text(operation->importer->context, &result));
-    if (!operation->inputs[0]->extents)
+    if (!operation->importer->has_lengths || !operation->inputs[0]->extents)
         return import_reshape(operation->importer, operation->inputs[0], result.rank, result.shape);
     Extent fixed[MAX_RANK];
     for (int i = 0; i < result.rank; i++) fixed[i] = (Extent){result.shape[i]};

@@ -11,12 +11,15 @@ static bool is_joined_on(const Node *x, int axis) {
     return x->op == operator_named("concatenate") && attribute_integer(x, "axis") == axis;
 }
 
+static bool cuts_length(const Importer *importer, const Node *x, int axis) {
+    return importer->has_lengths && import_axis_varies(x, axis);
+}
+
 /* Slices x. If x is a concatenation along the same axis, the slice is taken from its parts instead. This matters for
  * loops, which store each turn's result by cutting their list of results apart and joining it again. Imported
  * literally, every turn would copy the whole list. */
 static Node *cut(Importer *importer, Node *x, int axis, int64_t start, int64_t count) {
-    if (!is_joined_on(x, axis) || count == x->type.shape[axis] ||
-        (importer->has_lengths && import_axis_varies(x, axis)))
+    if (!is_joined_on(x, axis) || count == x->type.shape[axis] || cuts_length(importer, x, axis))
         return import_slice(importer, x, axis, start, count, 1);
     Node **kept = NULL;
     int kept_count = 0;
@@ -65,8 +68,29 @@ static Node *build_unpack(Operation *operation) {
     return operation->outputs[0];
 }
 
+/* `sizes` is NULL for equal parts. Else one of them must be -1, for the rest. */
+static Node *split_length(Operation *operation, Node *x, int axis, const int64_t *sizes) {
+    Extent rest = import_size_of(x, axis), start = {0};
+    int open_count = 0;
+    for (int i = 0; sizes && i < operation->output_count; i++) {
+        open_count += sizes[i] < 0;
+        rest.constant -= maximum(sizes[i], 0);
+    }
+    if (sizes ? open_count != 1 : !extent_divide(&rest, operation->output_count))
+        return import_refuse_lengths(operation->importer, operation->builtin->name, "whose parts may not make up");
+    for (int i = 0; i < operation->output_count; i++) {
+        Extent end = extent_sum(start, sizes && sizes[i] >= 0 ? (Extent){sizes[i]} : rest, 1);
+        operation->outputs[i] =
+            import_slice_between(operation->importer, operation->builtin->name, x, axis, start, end, 1);
+        if (!operation->outputs[i]) return NULL;
+        start = end;
+    }
+    return operation->outputs[0];
+}
+
 /* One size may be -1, for the rest. */
 static Node *split(Operation *operation, Node *x, int axis, const int64_t *sizes) {
+    if (cuts_length(operation->importer, x, axis)) return split_length(operation, x, axis, sizes);
     int64_t rest = x->type.shape[axis], start = 0;
     int open_count = 0;
     for (int i = 0; i < operation->output_count; i++) {
@@ -89,6 +113,7 @@ static Node *build_split(Operation *operation) {
     Node *x = operation->inputs[1];
     int axis;
     if (!tflite_axis_input(operation, 0, x->type.rank, &axis)) return NULL;
+    if (cuts_length(operation->importer, x, axis)) return split_length(operation, x, axis, NULL);
     int64_t *sizes = NEW_ARRAY(operation->importer->context, int64_t, operation->output_count);
     for (int i = 0; i < operation->output_count; i++) sizes[i] = x->type.shape[axis] / operation->output_count;
     return split(operation, x, axis, sizes);
@@ -119,8 +144,9 @@ static Node *build_sized_slice(Operation *operation) {
                                 shape_text(operation->importer->context, &type));
         if (count == 0) return tflite_empty(operation);
         Extent start = {begin[axis]}, end = sizes[axis] == -1 ? import_size_of(x, axis) : (Extent){begin[axis] + count};
-        x = import_axis_varies(x, axis) ? import_slice_between(operation->importer, "SLICE", x, axis, start, end, 1)
-                                        : cut(operation->importer, x, axis, begin[axis], count);
+        x = cuts_length(operation->importer, x, axis)
+                ? import_slice_between(operation->importer, "SLICE", x, axis, start, end, 1)
+                : cut(operation->importer, x, axis, begin[axis], count);
     }
     return x;
 }

@@ -149,6 +149,8 @@ class AlongTimeTest(CommandTest):
                 for time in reversed(range(n)) if way else range(n):
                     h = y[:, time, way] = np.tanh(peaks[..., time] @ w.T + h @ r.T)
             net.check([x], [peaks.mean(2), y], n)
+        self.write("stored.json", '{"version": 2, "precision": "fp32", "graph": "4a1e6b4e65b8d88a"}')
+        Net(self, *words, "--policy=stored.json").check([x], [peaks.mean(2), y], n)
         np.save(self.folder / "x.npy", x)
         Net(self, *words, "--precision=int8", "--input=x.npy").check([x], [peaks.mean(2), y], n, tolerance=0.15)
 

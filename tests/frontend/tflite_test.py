@@ -125,6 +125,11 @@ class BuiltinTest(TfliteCase):
         call("SLICE", [joined, integers([2, 0]), integers([-1, 4])], np.concatenate([x, table])[2:])
         call("GATHER", [given, integers([1, 0])], x[[1, 0]])
         call("STRIDED_SLICE", [given, none, none, integers([-1])], x[::-1], begin_mask=1, end_mask=1)
+        twice = call("CONCATENATION", [given, call("NEG", [given], -x)], np.concatenate([x, -x]))
+        wanted |= {"front": x, "back": -x, "head": x[:1], "tail": x[1:]}
+        graph.outputs += [graph.tensor(x, name) for name in ("front", "back", "head", "tail")]
+        graph.operator("SPLIT", [integers(0), twice], graph.outputs[-4:-2], num_splits=2)
+        graph.operator("SPLIT_V", [given, integers([1, -1]), integers(0)], graph.outputs[-2:], num_splits=2)
         flags = "--shape=x=t,4", "--bound=t=8"
         outputs = self.evaluate(model, {"x": x}, *flags)
         for name, want in wanted.items():
