@@ -115,15 +115,16 @@ static int64_t window_abreast(const Target *target, const Kernel *kernel, const 
 }
 
 /* A tile's taps are written out, and each tile that reaches into the padding is another copy of them. A larger
- * core has room for more of that code, which repays it if the taps are many and their inputs shared. */
-static bool should_tile(const Target *target, const Kernel *kernel) {
+ * core has room for more of that code, which repays it if the taps are many and their inputs shared. But the unit
+ * is then a whole line, of which a chain cannot keep just a part. */
+static bool should_tile(const Conditions *conditions, const Kernel *kernel) {
     int last = kernel->window.rank - 1;
     const WindowAxis *line = &kernel->window.axes[last];
     int64_t after = window_reach(line, line->outputs) - line->before - kernel->window.source.space.shape[last];
     if (line->taps <= HELD_TAPS && maximum(line->before, after) <= BORDER_PIXELS) return true;
     int64_t pixels = minimum((line->before + maximum(after, 0)) / line->stride + 2 * MAX_TILE_ROWS, line->outputs);
     bool gains = kernel_taps(kernel) > HELD_TAPS && line->taps > line->stride && line->outputs > 1;
-    return gains && target->level2_bytes && dtypes[kernel->window.dtype].is_float &&
+    return gains && conditions->target->level2_bytes && !conditions->thrift && dtypes[kernel->window.dtype].is_float &&
            line->taps <= MOST_LINE_PRODUCTS / maximum(pixels, MAX_TILE_ROWS);
 }
 
@@ -133,7 +134,7 @@ static Schedule schedule_window(const Conditions *conditions, const Kernel *kern
     if (tile_narrow(conditions, kernel, &narrow)) return narrow;
     int last = kernel->window.rank - 1;
     const WindowAxis *line = &kernel->window.axes[last];
-    bool tiled = !conditions->is_cut_finely && should_tile(conditions->target, kernel);
+    bool tiled = !conditions->is_cut_finely && should_tile(conditions, kernel);
     int line_axis = tiled ? last : last + 1;
     const int64_t *outputs = kernel->result.space.shape;
     int64_t lines = tiled ? window_lines(conditions, kernel) : 1;

@@ -102,6 +102,12 @@ class NarrowTest(NetworkTest):
         self.assertEqual(sum(step.startswith("window") and "tile 1x1" not in step for step in steps), 4, steps)
         self.assertLess(error_of(self.run_model(model, "--precision", "fp32"), self.expected(net)), 1e-6)
 
+    def test_a_long_window_on_one_line_may_join_a_chain(self):
+        net = Network((1, 16, 1, 1000))
+        net.call(f"nn.max_pool2d(nn.conv2d(%x, {net.weight(16, 16, 1, 3)}), pool_size=[1, 15])")
+        report = self.report(self.save(net), "--cpu", "haswell", "--precision", "fp32", "--max-ram", "150K")
+        self.assertLess(report["workspace_bytes"], 16 * 998 * 4 // 2)
+
     def test_planes_are_transposed_in_patches(self):
         for last, flags in ("nn.relu(%1)", ["bf16"]), ("nn.softmax(%1, axis=1)", ["fp32", "--threads", "3"]):
             net = Network((2, 12, 19, 23))
