@@ -109,15 +109,16 @@ static bool has_short_lines(const Cutter *cutter) {
     return 2 * space->shape[space->rank - 1] <= cutter->scheduler->target->lanes;
 }
 
-/* Attention is bundled for memory as much as for speed. Anything else gains only if it would fall out of the cache. */
+/* Attention is bundled for memory as much as for speed. Anything else gains speed only if it would fall out of the
+ * cache. It also spares a chain the tensors between its members, which is worth having whatever its lines. */
 static bool is_worthwhile(const Cutter *cutter) {
     const Stretch *stretch = &cutter->stretch;
     int64_t bytes = type_elements(&stretch->outer) * line_bytes(stretch);
     int64_t cache = cutter->scheduler->target->level1_bytes;
-    if (!stretch_is_attention(stretch))
-        return !saves_memory(cutter) && !cutter->scheduler->options->step_work && bytes > cache &&
-               !has_short_lines(cutter);
-    return bytes > (saves_memory(cutter) ? FEW_SCORE_BYTES : cache / 2);
+    if (stretch_is_attention(stretch)) return bytes > (saves_memory(cutter) ? FEW_SCORE_BYTES : cache / 2);
+    if (!cutter->scheduler->target->level2_bytes || cutter->scheduler->options->step_work || bytes <= cache)
+        return false;
+    return cutter->thrift ? cutter->thrift == THRIFT_CHAINS : !has_short_lines(cutter);
 }
 
 static bool is_private(const Cutter *cutter, const Candidate *member, const Term *store) {

@@ -195,7 +195,8 @@ static bool follows_members(const Stretch *stretch, const Candidate *candidate) 
     return true;
 }
 
-/* Whether it is a map that would store its line one element at a time. On its own it moves whole patches. */
+/* Whether it is a map that would store its line one element at a time. On its own it moves whole patches, but needs
+ * a whole tensor to read. */
 static bool scatters(const Kernel *kernel) {
     int axis = line_axis(&kernel->result);
     return kernel->kind == KERNEL_MAP && kernel->result.space.shape[axis] > 1 &&
@@ -204,10 +205,10 @@ static bool scatters(const Kernel *kernel) {
 
 /* Inner axes are placed first, since they show where to split. Axes that a failed attempt has split stay so, which
  * does no harm. */
-static bool extend(Context *context, Stretch *stretch, Candidate candidate) {
+static bool extend(Context *context, Stretch *stretch, Candidate candidate, Thrift thrift) {
     const Type *space = &candidate.kernel.result.space;
     if (!orient(context, stretch, &candidate.kernel)) return false;
-    if (scatters(&candidate.kernel) && stretch->members[0].kernel.kind == KERNEL_REDUCE) return false;
+    if (!thrift && scatters(&candidate.kernel) && stretch->members[0].kernel.kind == KERNEL_REDUCE) return false;
     const Term *link = find_dependent(stretch, &candidate.kernel, TERM_LOAD);
     Layout order = layout_of_strides(space, link->access.strides);
     for (int place = space->rank - 1; place >= 0; place--)
@@ -234,7 +235,8 @@ static void take_source(Context *context, Stretch *stretch, const ScheduledKerne
                   expression_create(context, term_store(context, &room, value), &source->space)};
     merge_kernel_axes(context, &map);
     *source = expression_create(context, term_load(context, &room), &source->space);
-    if (!find_dependent(stretch, &product, TERM_LOAD) && extend(context, stretch, (Candidate){map, position}))
+    if (!find_dependent(stretch, &product, TERM_LOAD) &&
+        extend(context, stretch, (Candidate){map, position}, layer->thrift))
         stretch->relieved = product;
 }
 
@@ -272,8 +274,8 @@ static void grow(Context *context, const ScheduledKernel *kernels, int kernel_co
             return;
         }
         Candidate candidate;
-        if (!make_candidate(context, kernels, next, &candidate) || !extend(context, stretch, candidate) ||
-            kernel->kind == KERNEL_CONTRACT)
+        if (!make_candidate(context, kernels, next, &candidate) ||
+            !extend(context, stretch, candidate, kernels[next].thrift) || kernel->kind == KERNEL_CONTRACT)
             return;
     }
 }

@@ -108,6 +108,12 @@ class NarrowTest(NetworkTest):
         report = self.report(self.save(net), "--cpu", "haswell", "--precision", "fp32", "--max-ram", "150K")
         self.assertLess(report["workspace_bytes"], 16 * 998 * 4 // 2)
 
+    def test_a_softmax_over_a_few_planes_keeps_no_whole_tensor_if_memory_is_short(self):
+        net = Network((1, 5, 96, 80))
+        net.call(f"nn.softmax(nn.conv2d(%x, {net.weight(6, 5, 3, 3)}, padding=[1, 1]), axis=1)")
+        model, flags = self.save(net), ["--precision", "fp32", "--max-ram", str(11 * 96 * 80 * 4 + 90000)]
+        self.assertLess(error_of(self.run_model(model, *flags), self.expected(net)), 1e-6)
+
     def test_planes_are_transposed_in_patches(self):
         for last, flags in ("nn.relu(%1)", ["bf16"]), ("nn.softmax(%1, axis=1)", ["fp32", "--threads", "3"]):
             net = Network((2, 12, 19, 23))
