@@ -78,7 +78,7 @@ static const Graph *read_for_policy(Context *context, const Options *options, Re
         }
         bindings->takes_bounds = false;
     }
-    if (read != read_tflite && bindings->length_count) {
+    if ((read == read_onnx || read == read_relax) && bindings->length_count) {
         bindings->gathers = true;
         const Graph *gathering = read_bound(child, options, read, file, bindings);
         if (policy_fits(context, *policy, gathering)) return gathering;
@@ -129,7 +129,7 @@ const Graph *model_read(Context *context, const Options *options, const Policy *
     if (read) return read_for_policy(context, options, read, contents, &bindings, policy);
     context->source.text = contents;
     read = path_has_extension(path, ".py") || is_tvmscript(contents) ? read_relax : read_relay;
-    const Graph *graph = read_bound(context, options, read, contents, &bindings);
+    const Graph *graph = read_for_policy(context, options, read, contents, &bindings, policy);
     if (!graph) advise_on_format(context, path);
     return graph;
 }

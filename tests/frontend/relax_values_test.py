@@ -84,6 +84,17 @@ class Relax(CommandTest):
         [found] = self.evaluate("m.py", {"x": np.float32([0, 1, 2, 3])})
         np.testing.assert_array_equal(found, [3, 2, 1, 0])
 
+    def test_a_policy_stored_for_a_slice_that_gathers_applies(self):
+        model = self.write("m.py", """
+@R.function
+def main(k: R.Tensor((4,), dtype="float32"), x: R.Tensor(("t",), dtype="float32")):
+    return R.strided_slice(R.concat((k, x), axis=0), axes=[0], begin=[1], end=[100])
+""")
+        self.write("policy.json", '{"version": 2, "graph": "9d8a1b92f92314c4"}')
+        inputs = {"k": np.arange(4.0), "x": np.arange(4.0, 7)}
+        [got] = self.evaluate(model, inputs, "--bound=t=8", "--policy=policy.json")
+        np.testing.assert_array_equal(got, np.arange(1, 7))
+
     def test_the_halves_of_a_clip_from_onnx_and_nothing_that_only_resembles_them(self):
         x = np.float32([[0, 2], [-1, 3]])
         for name, function in ("T.max", np.maximum), ("T.min", np.minimum):
