@@ -18,7 +18,27 @@ static Node *build_rank(Operation *operation) {
     return import_number(operation->importer, operation->dtype, operation->inputs[0]->type.rank);
 }
 
+static Node *broadcast_lengths(Operation *operation, Sizes a, Sizes b) {
+    Importer *importer = operation->importer;
+    int rank = (int)maximum(a.count, b.count);
+    const Extent one = {1};
+    Node *parts[MAX_SOURCE_RANK];
+    for (int place = 1; place <= rank; place++) {
+        const Extent *x = place <= a.count ? &a.items[a.count - place] : &one;
+        const Extent *y = place <= b.count ? &b.items[b.count - place] : &one;
+        if (extent_equal(x, &one)) x = y;
+        if (!extent_equal(y, &one) && !extent_equal(x, y))
+            return import_refuse_lengths(importer, "BROADCAST_ARGS", "of shapes that differ in");
+        parts[rank - place] = import_reshape(importer, import_extent(importer, *x), EXTENTS(1));
+    }
+    return import_cast(importer, import_concatenate(importer, parts, rank, 0), operation->dtype);
+}
+
 static Node *build_broadcast_args(Operation *operation) {
+    Sizes first = tflite_sizes(operation, 0), second = tflite_sizes(operation, 1);
+    bool varies = tflite_varying_sizes(operation, 0).items || tflite_varying_sizes(operation, 1).items;
+    if (varies && (first.items || !first.count) && (second.items || !second.count))
+        return broadcast_lengths(operation, first, second);
     Type a, b;
     if (!tflite_shape(operation, 0, &a) || !tflite_shape(operation, 1, &b)) return NULL;
     Type longer = a.rank > b.rank ? a : b, shorter = a.rank > b.rank ? b : a;

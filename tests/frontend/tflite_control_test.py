@@ -77,7 +77,8 @@ def keras_loop_along_length(spare_turns=0):
 def recurrent_layer(steps, **properties):
     model = Model()
     graph = model.main
-    inputs = [graph.input(steps, "x", **properties), *cases.FORWARD, graph.tensor(normal(2, 5), "hidden", variable=True)]
+    inputs = [graph.input(steps, "x", **properties), *cases.FORWARD,
+              graph.tensor(normal(2, 5), "hidden", variable=True)]
     graph.outputs = [apply(graph, "UNIDIRECTIONAL_SEQUENCE_RNN", inputs, X, "y", activation=TANH, time_major=1)]
     return model
 

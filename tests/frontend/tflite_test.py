@@ -116,6 +116,8 @@ class BuiltinTest(TfliteCase):
         size = call("REDUCE_PROD", [shape, none], integers([x.size]), keep_dims=1)
         call("RESHAPE", [given, size], x.ravel())
         call("FILL", [shape, floats(2)], 0 * x + 2)
+        both = call("BROADCAST_ARGS", [integers([2, 1, 4]), shape], integers([2, *x.shape]))
+        call("BROADCAST_TO", [given, both], np.stack([x, x]))
         count = call("RESHAPE", [rows, integers([])], integers(len(x)))
         call("RANGE", [integers(0), count, integers(1)], integers(range(len(x))))
         cut(table, 0, rows, table[: len(x)])
