@@ -17,6 +17,7 @@ typedef struct {
     int64_t inputs; /* along the line */
     Value first_taps[MAX_WINDOW_RANK], end_taps[MAX_WINDOW_RANK];
     Value first, end; /* NULL, or the lines that are taken together, along the axis before */
+    Value from, to;   /* NULL, or the part of the line in which the unit's tiles start */
 } Line;
 
 typedef struct {
@@ -304,6 +305,12 @@ static void emit_line(const Line *line, Cursor source, Cursor result) {
         Value first = v_index(emitter, position), last = v_index(emitter, end);
         if (type_extent(space, line->line_axis))
             last = v_index_minimum(emitter, last, frame_size(line->frame, space, line->line_axis));
+        if (line->from) {
+            Value skipped = v_index_maximum(emitter, v_index_subtract(emitter, line->from, first), v_index(emitter, 0));
+            Value tiles = v_index_divide(emitter, v_index_affine(emitter, skipped, 1, outputs - 1), outputs);
+            first = v_index_affine(emitter, tiles, outputs, position);
+            last = v_index_minimum(emitter, last, line->to);
+        }
         EMIT_RANGE (emitter, loop, first, last, outputs) emit_tiles(line, tile, loop.index, source, result);
     }
 }
@@ -317,12 +324,18 @@ void emit_window(const Frame *frame) {
     Line line = {frame, tiled ? outer : channel_axis(kernel),
                  tiled ? kernel->window.axes[outer] : (WindowAxis){1, 1, 1, 1}};
     line.inputs = kernel->window.source.space.shape[line.line_axis];
-    int64_t lines = frame->schedule->window.lines, extents[MAX_WINDOW_RANK];
+    int64_t lines = frame->schedule->window.lines, parts = frame->schedule->window.parts, extents[MAX_WINDOW_RANK];
     for (int axis = 0; axis < outer; axis++)
         extents[axis] = divide_up(kernel->window.axes[axis].outputs, axis == outer - 1 ? lines : 1);
     EMIT_RANGE (emitter, unit, frame->begin, frame->end, 1) {
         Value outputs[MAX_WINDOW_RANK];
-        split_index(emitter, unit.index, extents, outer, outputs);
+        split_index(emitter, v_index_divide(emitter, unit.index, parts), extents, outer, outputs);
+        if (parts > 1) {
+            Value part = v_index_remainder(emitter, unit.index, parts);
+            Value size = frame_size(frame, &kernel->result.space, line.line_axis);
+            line.from = share_start(emitter, part, size, parts);
+            line.to = share_start(emitter, v_index_affine(emitter, part, 1, 1), size, parts);
+        }
         Cursor source = cursor_start(frame, &kernel->window.source), result = cursor_start(frame, &kernel->result);
         for (int axis = 0; axis < outer - (lines > 1); axis++) move_to(&line, axis, outputs[axis], &source, &result);
         if (lines > 1) {

@@ -139,6 +139,9 @@ static Schedule schedule_window(const Conditions *conditions, const Kernel *kern
     const int64_t *outputs = kernel->result.space.shape;
     int64_t lines = tiled ? window_lines(conditions, kernel) : 1;
     int64_t units = line_axis ? product(outputs, line_axis - 1) * divide_up(outputs[line_axis - 1], lines) : 1;
+    bool is_long = tiled && line->outputs >= (int64_t)MAX_TILE_ROWS * conditions->workers;
+    int64_t parts = is_long && units < conditions->workers ? conditions->workers : 1;
+    units *= parts;
     int64_t slab_rows = line_axis == 0 ? line->outputs : line_axis == 1 ? lines : 1;
     int64_t pixels = tiled ? window_tile_pixels(conditions->target, kernel->window.dtype, line) : 1;
     int64_t abreast = tiled ? window_abreast(conditions->target, kernel, line) : 1;
@@ -148,7 +151,7 @@ static Schedule schedule_window(const Conditions *conditions, const Kernel *kern
     if (sums_halves(conditions->target, kernel)) panels.columns = panels.lanes = 2 * (int64_t)conditions->target->lanes;
     return (Schedule){METHOD_WINDOW,          .units = units,
                       .common = panels,       .slab_units = units / divide_up(outputs[0], slab_rows),
-                      .slab_rows = slab_rows, .window = {line_axis, pixels, unrolled, lines, abreast}};
+                      .slab_rows = slab_rows, .window = {line_axis, pixels, unrolled, lines, parts, abreast}};
 }
 
 static Schedule schedule_contract(const Conditions *conditions, const Kernel *kernel) {

@@ -34,7 +34,7 @@ static void print_reduce(Text *text, const ScheduledKernel *scheduled) {
 static void print_window(Text *text, const ScheduledKernel *scheduled) {
     const WindowSchedule *schedule = &scheduled->schedule.window;
     if (schedule->line_axis < scheduled->kernel.window.rank)
-        text_format(text, "    unit: %s along i%" PRId64 "\n",
+        text_format(text, "    unit: %s%s along i%" PRId64 "\n", schedule->parts > 1 ? "a part of " : "",
                     schedule->lines > 1 ? counted(text, schedule->lines, "line") : "a line", schedule->line_axis);
     text_format(text, "    tile: %s by 1 vector of groups",
                 counted(text, schedule->pixels * schedule->abreast, "position"));

@@ -63,6 +63,7 @@ typedef struct {
     /* If this is more than 1, a unit is so many neighbouring lines. Each tile then runs in all of them, one vector of
      * channels at a time, so the inputs that they share are fetched into the first-level cache only once. */
     int64_t lines;
+    int64_t parts;   /* if the lines are too few for the threads, a unit is one of so many equal parts of its line */
     int64_t abreast; /* the outputs in one vector, away from the borders; a tile then has `pixels` such vectors */
 } WindowSchedule;
 

@@ -136,6 +136,13 @@ class NarrowTest(NetworkTest):
         self.assertEqual(steps[0], "map (60, 6, 9)")
         self.assertLess(error_of(self.run_model(model, "--precision", "fp32"), expected[:, 1:-1].ravel()), 1e-6)
 
+    def test_threads_share_the_one_line_of_a_window(self):
+        net = Network((1, 333, 40))
+        net.call(f'nn.conv1d(%x, {net.weight(40, 1, 15)}, groups=40, padding=[7, 7], data_layout="NWC")')
+        model, flags = self.save(net), ["--precision", "fp32", "--imitate", "haswell", "--threads", "3"]
+        self.assertIn("3 units on 3 workers", self.ampc(*model, *flags, "--emit", "plan").stdout)
+        self.assertLess(error_of(self.run_model(model, *flags), self.expected(net)), 1e-6)
+
     def test_threads_share_a_resize_that_transposes(self):
         net = Network((1, 6, 9, 21))
         y = net.call('image.resize2d(%x, size=[45, 70], layout="NHWC")')
