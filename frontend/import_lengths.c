@@ -14,6 +14,12 @@ Extent import_size_of(const Node *x, int axis) {
     return type_size(&type, axis);
 }
 
+Sizes import_sizes(Importer *importer, const Node *x) {
+    Extent *sizes = NEW_ARRAY(importer->context, Extent, x->type.rank + 1);
+    for (int axis = 0; axis < x->type.rank; axis++) sizes[axis] = import_size_of(x, axis);
+    return (Sizes){sizes, x->type.rank};
+}
+
 static Node *length_node(Importer *importer, const Length *length) {
     const Graph *graph = importer->graph;
     for (int i = 0; i < graph->input_count; i++)

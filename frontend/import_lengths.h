@@ -15,6 +15,7 @@ Node *import_refuse_lengths(Importer *importer, const char *op, const char *form
 
 bool import_axis_varies(const Node *x, int axis);
 Extent import_size_of(const Node *x, int axis);
+Sizes import_sizes(Importer *importer, const Node *x);
 Node *import_extent(Importer *importer, Extent extent);                               /* a scalar int64 */
 Node *import_sizes_of(Importer *importer, const Node *x, int first, int end);         /* those axes', as int64 */
 Node *import_count_from(Importer *importer, Extent start, Extent count, Dtype dtype); /* start, start + 1... */

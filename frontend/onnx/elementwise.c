@@ -1,6 +1,8 @@
 /* elementwise.c - ONNX's arithmetic, comparisons, activations and casts. */
 #include "frontend/onnx/operator.h"
 
+#include "frontend/import_lengths.h"
+
 #include <float.h>
 #include <math.h>
 #include <string.h>
@@ -246,7 +248,7 @@ static Node *read_dropout(Importer *importer, const OnnxCall *call) {
             return import_unsupported(importer, "Dropout in training mode");
     }
     Node *kept = import_number(importer, call->opset < 10 ? x->type.dtype : DTYPE_BOOL, 1);
-    call->outputs[1] = import_broadcast(importer, kept, x->type.rank, x->type.shape);
+    call->outputs[1] = import_expand(importer, call->op->name, kept, import_sizes(importer, x));
     return x;
 }
 

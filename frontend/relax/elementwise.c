@@ -43,7 +43,7 @@ static Node *read_cast(Importer *importer, RelaxCall *call) {
 
 static Node *read_dropout(Importer *importer, RelaxCall *call) {
     Node *x = relax_add_field(importer, call, call->inputs[0]), *one = import_number(importer, x->type.dtype, 1);
-    return relax_add_field(importer, call, import_expand(importer, call->name, one, relax_sizes_of(importer, x)));
+    return relax_add_field(importer, call, import_expand(importer, call->name, one, import_sizes(importer, x)));
 }
 
 static Node *read_gelu_tanh(Importer *importer, RelaxCall *call) {

@@ -73,10 +73,10 @@ static Node *read_with_coordinates(Importer *importer, RelaxCall *call) {
 static Node *stack_coordinates(Importer *importer, const RelaxCall *call, Node **indices, int count) {
     if (count > call->inputs[0]->type.rank) return import_error(importer, "there are more indices than axes");
     for (int i = 1; i < count; i++)
-        indices[0] = import_expand(importer, call->name, indices[0], relax_sizes_of(importer, indices[i]));
+        indices[0] = import_expand(importer, call->name, indices[0], import_sizes(importer, indices[i]));
     for (int i = 0; i < count; i++) {
         if (!indices[0]) return NULL;
-        indices[i] = import_expand(importer, call->name, indices[i], relax_sizes_of(importer, indices[0]));
+        indices[i] = import_expand(importer, call->name, indices[i], import_sizes(importer, indices[0]));
         indices[i] = import_cast(importer, indices[i], DTYPE_INT64);
     }
     return import_call(importer, "stack", indices, count, NULL);

@@ -91,12 +91,6 @@ bool relax_fixed_sizes(Importer *importer, const RelaxCall *call, const char *na
     return true;
 }
 
-Sizes relax_sizes_of(Importer *importer, const Node *x) {
-    Extent *sizes = NEW_ARRAY(importer->context, Extent, x->type.rank + 1);
-    for (int axis = 0; axis < x->type.rank; axis++) sizes[axis] = import_size_of(x, axis);
-    return (Sizes){sizes, x->type.rank};
-}
-
 Node *relax_add_field(Importer *importer, RelaxCall *call, Node *field) {
     if (field) APPEND(importer->context, call->fields, call->field_count, field);
     return field;

@@ -65,7 +65,6 @@ bool relax_axis_bits(Importer *importer, Literal given, int rank, unsigned *bits
 
 /* The sizes as a list, unless one holds a run-time length, which is then recorded as unsupported. */
 bool relax_fixed_sizes(Importer *importer, const RelaxCall *call, const char *name, Literal *list);
-Sizes relax_sizes_of(Importer *importer, const Node *x);
 
 /* Calls the row's operator of ampc on the call's inputs. It gets those arguments for which it has attributes of the
  * same names, and `changed`, which may be NULL, overrides them. */

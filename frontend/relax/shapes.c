@@ -151,8 +151,7 @@ static Node *read_filled(Importer *importer, RelaxCall *call) {
     Node *value = strstr(name, "full") ? call->inputs[call->input_count - 1] : NULL;
     Dtype dtype = relax_dtype(call, "dtype", like ? like->type.dtype : value ? value->type.dtype : DTYPE_NONE);
     value = value ? import_cast(importer, value, dtype) : import_number(importer, dtype, strstr(name, "ones") != NULL);
-    return import_expand(importer, call->name, value,
-                         like ? relax_sizes_of(importer, like) : relax_sizes(call, "shape"));
+    return import_expand(importer, call->name, value, like ? import_sizes(importer, like) : relax_sizes(call, "shape"));
 }
 
 static Node *read_arange(Importer *importer, RelaxCall *call) {
@@ -198,7 +197,7 @@ static Node *read_eye_like(Importer *importer, RelaxCall *call) {
 }
 
 static Node *read_shape_of(Importer *importer, RelaxCall *call) {
-    call->shape = relax_sizes_of(importer, call->inputs[0]);
+    call->shape = import_sizes(importer, call->inputs[0]);
     return NULL;
 }
 

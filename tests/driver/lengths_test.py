@@ -51,7 +51,7 @@ class Net:
                    for want, port in zip(wanted, self.report["outputs"], strict=True)]
         np.testing.assert_equal(self.run(inputs, outputs, *lengths), 0)
         for number, (got, want) in enumerate(zip(outputs, wanted, strict=True)):
-            np.testing.assert_allclose(got, [*want.ravel(), 77], tolerance, tolerance,
+            np.testing.assert_allclose(got, [*want.ravel(), got.dtype.type(77)], tolerance, tolerance,
                                        err_msg=f"output {number} at {lengths}")
 
 
@@ -156,7 +156,8 @@ class AlongTimeTest(CommandTest):
 
     def test_strides_and_slices_shorten_the_length(self):
         taps, each = normal(6, 4, 3) / 3, normal(6, 1, 4) / 2
-        model = onnx_model("""(float[2, 4, n] x) => (sums, peaks, means, odd, back, half) {
+        model = onnx_model("""(float[2, 4, n] x) => (sums, peaks, means, odd, back, half, kept) {
+            same, kept = Dropout(x)
             sums = Conv<strides = [2], auto_pad = "SAME_LOWER">(x, taps)
             deep = Conv<group = 6, pads = [0, 1]>(sums, each)
             peaks = MaxPool<kernel_shape = [2], strides = [2], ceil_mode = 1>(deep)
@@ -177,8 +178,9 @@ class AlongTimeTest(CommandTest):
                 deep = (windows(sums, 4, 1, 0, 1) * each).sum(3) if n > 3 else np.zeros((2, 6, 0))
                 means = windows(x, 3, 3, 1, 2).sum(3) / windows(np.ones_like(x), 3, 3, 1, 2).sum(3).clip(1)
                 peaks = np.maximum.reduceat(deep, np.arange(0, deep.shape[2], 2), 2)
-                net.check([x], [sums, peaks, means, np.diff(x)[..., 1::2], x[..., ::-1], x[..., : n // 2]], n)
-            self.assertEqual(net.run([x], [normal(400)] * 6, 2), BAD_LENGTH)
+                net.check([x], [sums, peaks, means, np.diff(x)[..., 1::2], x[..., ::-1], x[..., : n // 2],
+                                np.ones_like(x)], n)
+            self.assertEqual(net.run([x], [normal(400)] * 7, 2), BAD_LENGTH)
         np.save(self.folder / "x.npy", x[..., :2])
         self.assert_refused(["run", *words, "--input=x.npy", "-o", "y.npz"], "n=2, but the model needs at least 3")
 
