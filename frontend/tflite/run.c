@@ -61,8 +61,8 @@ static bool write_results(const Operation *operation, const ModelOperator *op) {
     return true;
 }
 
-/* The graph refuses a length in an operator that cannot take it. It cannot see what a row has worked out from a bound.
- */
+/* The graph refuses a length in an operator that cannot take it, but cannot see a number that a builtin's reader has
+ * worked out from a bound. */
 static bool check_lengths(const Operation *operation) {
     for (int i = 0; operation->builtin->needs_sizes && i < operation->input_count; i++)
         for (int axis = 1; operation->inputs[i] && axis < operation->inputs[i]->type.rank; axis++)
