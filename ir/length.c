@@ -53,6 +53,7 @@ static bool find_extents(Context *context, Node *node) {
 static bool spells_out_extent(const Node *node) {
     const AttributeDefinition *attributes = node->op->attributes;
     if (attribute_slot(attributes, "size") >= 0 || attribute_slot(attributes, "output_size") >= 0) return true;
+    if (node_calls(node, "broadcast_to_like")) return true; /* the second operand's shape spells them all out */
     if (attribute_slot(attributes, "newshape") < 0) return false;
     const Literal *shape = node_attribute(node, "newshape");
     Type from = node_type(node->operands[0]), to = node_type(node);

@@ -70,7 +70,7 @@ typedef struct Builtin {
     const Option *options;
     int variant;
     bool is_effect;   /* it has no outputs */
-    bool needs_sizes; /* it reads the sizes of its inputs, so only their first axes may be run-time lengths */
+    bool needs_sizes; /* it reads its inputs' sizes, so only their batches and channels may be run-time lengths */
     ComplexUse complex_use;
 } Builtin;
 

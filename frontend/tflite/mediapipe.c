@@ -203,7 +203,7 @@ static Node *build_crop(Operation *operation) {
 const Builtin tflite_mediapipe[] = {
     {"CUSTOM (Convolution2DTransposeBias)", 3, build_transposed_convolution, .needs_sizes = true},
     {"CUSTOM (Landmarks2TransformMatrix)", 1, build_crop_matrix, .needs_sizes = true},
-    {"CUSTOM (TransformLandmarks)", 2, build_moved_landmarks, .needs_sizes = true},
+    {"CUSTOM (TransformLandmarks)", 2, build_moved_landmarks},
     {"CUSTOM (TransformTensorBilinear)", 2, build_crop, .needs_sizes = true},
     {0},
 };

@@ -65,7 +65,7 @@ static bool write_results(const Operation *operation, const ModelOperator *op) {
  * worked out from a bound. */
 static bool check_lengths(const Operation *operation) {
     for (int i = 0; operation->builtin->needs_sizes && i < operation->input_count; i++)
-        for (int axis = 1; operation->inputs[i] && axis < operation->inputs[i]->type.rank; axis++)
+        for (int axis = 1; operation->inputs[i] && axis < operation->inputs[i]->type.rank - 1; axis++)
             if (import_axis_varies(operation->inputs[i], axis))
                 return import_refuse_lengths(operation->importer, operation->builtin->name, "along");
     return true;

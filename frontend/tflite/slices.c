@@ -207,14 +207,16 @@ static bool meets_lengths(Operation *operation, const Node *x, int axis, int ent
 static Node *slice_by_entry(Operation *operation, Node *x, int axis, int entry, const int64_t *const lists[3]) {
     int64_t extent = x->type.shape[axis], step = lists[2][entry];
     bool is_index = mask_has(operation, "shrink_axis_mask", entry);
-    Extent from, to;
-    if (meets_lengths(operation, x, axis, entry, lists, &from, &to))
-        return tflite_flag(operation, "offset") || (is_index && step < 0)
-                   ? import_refuse_lengths(operation->importer, "STRIDED_SLICE",
-                                           "with an offset or a backward index along")
-                   : import_slice_between(operation->importer, "STRIDED_SLICE", x, axis, from, to, is_index ? 1 : step);
     bool has_begin = !mask_has(operation, "begin_mask", entry);
     bool has_end = !is_index && !mask_has(operation, "end_mask", entry);
+    Extent from, to;
+    if (meets_lengths(operation, x, axis, entry, lists, &from, &to)) {
+        bool ends_by_offset = has_end && tflite_flag(operation, "offset") && !extent_equal(&from, &(Extent){0});
+        if (ends_by_offset || (is_index && step < 0))
+            return import_refuse_lengths(operation->importer, "STRIDED_SLICE",
+                                         "with an offset or a backward index along");
+        return import_slice_between(operation->importer, "STRIDED_SLICE", x, axis, from, to, is_index ? 1 : step);
+    }
     if ((has_begin && lists[0][entry] == FROM_DATA) || (has_end && lists[1][entry] == FROM_DATA))
         return has_begin && (is_index || (has_end && step == 1))
                    ? tflite_moving_range(operation, x, axis, entry, is_index)

@@ -115,6 +115,7 @@ static const struct {
     {"reshape(%x, newshape=[4, -1])"},
     {"shape_of(%x, dtype=\"int32\")"},
     {"zeros_like(%x)"},
+    {"broadcast_to_like(%y, %w)"},
     {"take(%y, 0, axis=0)"},
     {"image.resize1d(%x, size=[4], layout=\"NWC\")"},
     {"loop.row(loop.begin(True, turns=4), %y)"},
