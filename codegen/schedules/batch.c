@@ -38,7 +38,7 @@ static bool keeps_samples_apart(const Expression *expression, int64_t batch) {
 
 static bool can_split(const ScheduledKernel *scheduled, int64_t batch) {
     const Kernel *kernel = &scheduled->kernel;
-    if (scheduled->thrift >= THRIFT_CHAINS || kernel->kind == KERNEL_SCAN || kernel->kind == KERNEL_SCATTER ||
+    if (scheduled->thrift == THRIFT_LEAST || kernel->kind == KERNEL_SCAN || kernel->kind == KERNEL_SCATTER ||
         kernel->kind == KERNEL_RANK)
         return false;
     if (batch_of(kernel) != batch || scheduled->region || kernel_has_lengths(kernel)) return false;

@@ -13,8 +13,8 @@
 typedef enum {
     THRIFT_NONE,
     THRIFT_SMALL_BLOCKS, /* no joins, no Winograd, and blocks that need little scratch */
-    THRIFT_CHAINS,       /* it may join a chain (plan/chain.h), and so takes the whole batch */
-    THRIFT_LEAST,        /* no scratch that it can do without */
+    THRIFT_CHAINS,       /* it may join a chain (plan/chain.h) */
+    THRIFT_LEAST,        /* no scratch that it can do without; and the whole batch, which a chain may cut by samples */
     THRIFT_COUNT
 } Thrift;
 

@@ -51,6 +51,14 @@ class ThriftTest(NetworkTest):
         self.assertNotIn("lines", {buffer["role"] for buffer in report["buffers"]})
         self.assertLess(report["workspace_bytes"], default["workspace_bytes"])
 
+    def test_the_samples_of_a_split_batch_are_cut_into_rows(self):
+        net = two_scales(batch=3)
+        model = self.save(net)
+        one_tensor = 32 * 48 * 48 * 4
+        flags = [*HOST, "--max-ram", net.sample().nbytes + one_tensor]
+        self.assertLess(self.report(model, *flags)["workspace_bytes"], one_tensor)
+        self.assertLess(error_of(self.run_model(model, *flags), self.expected(net)), 1e-5)
+
     def test_tight_flash_gives_up_winograd_where_it_gains_least(self):
         model = self.save(two_scales())
         report = self.report(model, *HOST)
