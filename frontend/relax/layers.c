@@ -2,6 +2,7 @@
 #include "frontend/import_attention.h"
 #include "frontend/relax/operator.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* TVM's importers name the operands' own dtype as out_dtype. Left out, it is the rewrite's to choose. */
@@ -116,6 +117,17 @@ static Node *with_heads_outside(Importer *importer, Node *x) {
     return import_move_axis(importer, import_widen(importer, x), 2, HEADS);
 }
 
+/* How far ahead of its own place a query sees under "BottomRight". TVM defines that as the absolute difference between
+ * the counts of keys and queries, so that every query sees some key. The form that gathers has the plain
+ * difference, since stored policies name its calls by their order. */
+static Node *bottom_right_offset(Importer *importer, const Attention *attention) {
+    Extent keys = import_size_of(attention->keys, SEQUENCE), queries = import_size_of(attention->queries, SEQUENCE);
+    Extent surplus = extent_sum(keys, queries, -1);
+    if (extent_is_fixed(&surplus)) surplus.constant = llabs(surplus.constant);
+    Node *offset = import_extent(importer, surplus);
+    return extent_least(&surplus) >= 0 || importer->gathers ? offset : import_unary(importer, "abs", offset);
+}
+
 static Node *read_attention(Importer *importer, RelaxCall *call) {
     bool from_end = relax_string_is(call, "causal_mask", "BottomRight");
     Attention attention = {.scale = relax_real(call, "scale"),
@@ -128,9 +140,7 @@ static Node *read_attention(Importer *importer, RelaxCall *call) {
         !(attention.values = with_heads_outside(importer, call->inputs[2])))
         return NULL;
     attention.mask = import_widen(importer, call->inputs[3]);
-    if (from_end)
-        attention.offset = import_extent(importer, extent_sum(import_size_of(attention.keys, SEQUENCE),
-                                                              import_size_of(attention.queries, SEQUENCE), -1));
+    if (from_end && !(attention.offset = bottom_right_offset(importer, &attention))) return NULL;
     Node *y = import_move_axis(importer, import_attend(importer, &attention, NULL), HEADS, 2);
     return import_cast(importer, y, call->inputs[0]->type.dtype);
 }

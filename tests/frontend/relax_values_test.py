@@ -95,6 +95,19 @@ def main(k: R.Tensor((4,), dtype="float32"), x: R.Tensor(("t",), dtype="float32"
         [got] = self.evaluate(model, inputs, "--bound=t=8", "--policy=policy.json")
         np.testing.assert_array_equal(got, np.arange(1, 7))
 
+    def test_a_bottom_right_mask_with_more_queries_than_keys(self):
+        """TVM defines the mask as np.tril(k=abs(queries - keys)). All scores are equal here, so it gives a mean."""
+        self.write("m.py", """
+@R.function
+def main(q: R.Tensor((1, "n", 1, 1), dtype="float32"), k: R.Tensor((1, 4, 1, 1), dtype="float32")):
+    return R.nn.attention(q, k, k, causal_mask="BottomRight")
+""")
+        self.write("policy.json", '{"version": 2, "graph": "cf664ee2b407b01c"}')
+        for words, want in [(["--shape=q=1,5,1,1"], [2, 3, 4, 4, 4]), (["--bound=n=6"], [2, 3, 4, 4, 4]),
+                            (["--bound=n=6"], [3, 4]), (["--bound=n=6", "--policy=policy.json"], [3, 4])]:
+            inputs = {"q": np.zeros((1, len(want), 1, 1)), "k": np.arange(1.0, 8, 2).reshape(1, 4, 1, 1)}
+            np.testing.assert_allclose(self.evaluate("m.py", inputs, *words)[0].ravel(), want, 1e-6)
+
     def test_the_halves_of_a_clip_from_onnx_and_nothing_that_only_resembles_them(self):
         x = np.float32([[0, 2], [-1, 3]])
         for name, function in ("T.max", np.maximum), ("T.min", np.minimum):
