@@ -91,6 +91,13 @@ bool extent_is_small(const Extent *extent) {
            extent_most(extent) <= LARGEST_NUMBER && extent_least(extent) >= -LARGEST_NUMBER;
 }
 
+/* When a length grows by one, its quotient stays or grows by one too. So `seq - seq/2` never shrinks. */
+bool extent_may_shrink(const Extent *extent) {
+    for (const Share *share = extent->shares; share < extent->shares + MOST_LENGTHS; share++)
+        if (share->factor < 0 || share->factor + share->quotients < 0) return true;
+    return false;
+}
+
 bool extent_equal(const Extent *a, const Extent *b) {
     if (!a || !b) return a == b;
     for (int place = 0; place < MOST_LENGTHS; place++)

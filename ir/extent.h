@@ -48,6 +48,7 @@ bool extent_divide_down(Extent *extent, int64_t divisor);
 bool extent_is_fixed(const Extent *extent);
 /* Whether no sum or product of two such extents overflows. Ask it of any that a model's own numbers gave. */
 bool extent_is_small(const Extent *extent);
+bool extent_may_shrink(const Extent *extent);         /* as some length grows */
 bool extent_equal(const Extent *a, const Extent *b);  /* either may be NULL */
 const Length *extent_as_length(const Extent *extent); /* NULL unless it is just one length */
 

@@ -82,8 +82,8 @@ static bool follow_first(Context *context, Primitive *primitive) {
 static bool follow_view(Context *context, Primitive *primitive) {
     const Type *from = &primitive->operands[0]->type;
     const View *view = primitive->view;
-    bool is_limited =
-        node_calls(primitive->node, "length.limit"); /* the limit that follows gives that axis its extent */
+    /* length.limit lowers to a slice and then a limit, which gives the sliced axis its extent. */
+    bool is_limited = node_calls(primitive->node, "length.limit");
     for (int source = 0; source < from->rank; source++) {
         if (is_limited && source == attribute_integer(primitive->node, "axis")) continue;
         int walkers = 0;

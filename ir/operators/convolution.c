@@ -242,8 +242,8 @@ static Primitive *phase_weights(Builder *builder, const Convolution *plan, Primi
     return build_transpose(builder, weights, axes);
 }
 
-/* From (batch, space..., groups * phases... * O), or with the phases first, to (batch, space * phase..., groups * O).
- */
+/* From (batch, space..., groups * phases... * O) to (batch, space * phase..., groups * O). The phases may also come
+ * before the groups. */
 static Primitive *interleave_phases(Builder *builder, const Convolution *plan, Primitive *y) {
     int space = plan->image.space, last = 2 * space + 2, axes[MAX_RANK] = {0};
     int groups = plan->has_phases_first ? last - 1 : space + 1, before_phases = space + !plan->has_phases_first;

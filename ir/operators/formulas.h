@@ -57,8 +57,9 @@ Primitive *checked_index(Builder *builder, Primitive *index, const int64_t *exte
 Primitive *take_along(Builder *builder, Primitive *x, int axis, Primitive *index);
 
 int64_t reduced_count(const Type *type, unsigned axes);
-Primitive *count_in_call(Builder *builder, const Primitive *x, unsigned axes, Dtype dtype); /* not at the bounds */
-Primitive *sum_divided(Builder *builder, Primitive *x, unsigned axes, int64_t divisor);     /* these keep the rank */
+/* As reduced_count, but with a call's run-time lengths in place of their bounds. */
+Primitive *count_in_call(Builder *builder, const Primitive *x, unsigned axes, Dtype dtype);
+Primitive *sum_divided(Builder *builder, Primitive *x, unsigned axes, int64_t divisor); /* these keep the rank */
 Primitive *mean_over(Builder *builder, Primitive *x, unsigned axes);
 
 /* These are complete lowerings, which a row of the operator table can name as they are. */

@@ -37,9 +37,8 @@ static bool type_limit(Context *context, Node *node) {
     if (!is_counted || extent_least(&spare) < 0 || extent_most(limit) < LEAST_BOUND)
         return refuse_call(context, node, "%s does not always lie within axis %d of %s", extent_text(context, limit),
                            axis, extents_text(context, &type, false));
-    for (int place = 0; place < MOST_LENGTHS; place++)
-        if (limit->shares[place].factor < 0 || limit->shares[place].quotients < 0)
-            return refuse_call(context, node, "%s shrinks as a length grows", extent_text(context, limit));
+    if (extent_may_shrink(limit))
+        return refuse_call(context, node, "%s shrinks as a length grows", extent_text(context, limit));
     node->type = *operand_type(node, 0);
     node->type.shape[axis] = extent_most(limit);
     return true;

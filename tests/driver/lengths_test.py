@@ -156,7 +156,7 @@ class AlongTimeTest(CommandTest):
 
     def test_strides_and_slices_shorten_the_length(self):
         taps, each = normal(6, 4, 3) / 3, normal(6, 1, 4) / 2
-        model = onnx_model("""(float[2, 4, n] x) => (sums, peaks, means, odd, back, half, kept) {
+        model = onnx_model("""(float[2, 4, n] x) => (sums, peaks, means, odd, back, half, rest, kept) {
             same, kept = Dropout(x)
             sums = Conv<strides = [2], auto_pad = "SAME_LOWER">(x, taps)
             deep = Conv<group = 6, pads = [0, 1]>(sums, each)
@@ -166,6 +166,7 @@ class AlongTimeTest(CommandTest):
             odd = Slice(steps, one, end, two, two)
             back = Slice(x, last, start, two, last)
             size = Shape<start = 2>(x)  middle = Div(size, two)  half = Slice(x, zero, middle, two)
+            rest = Slice(x, middle, end, two)
         }""", taps=taps, each=each, zero=[0], one=[1], two=[2], last=[-1], end=[2**62], start=[-2**62])
         words = [self.write("strides.onnx", model), "--bound=n=22"]
         self.ampc(*words, "--emit=ir", "-o", "printed.ir")
@@ -179,8 +180,8 @@ class AlongTimeTest(CommandTest):
                 means = windows(x, 3, 3, 1, 2).sum(3) / windows(np.ones_like(x), 3, 3, 1, 2).sum(3).clip(1)
                 peaks = np.maximum.reduceat(deep, np.arange(0, deep.shape[2], 2), 2)
                 net.check([x], [sums, peaks, means, np.diff(x)[..., 1::2], x[..., ::-1], x[..., : n // 2],
-                                np.ones_like(x)], n)
-            self.assertEqual(net.run([x], [normal(400)] * 7, 2), BAD_LENGTH)
+                                x[..., n // 2 :], np.ones_like(x)], n)
+            self.assertEqual(net.run([x], [normal(400)] * 8, 2), BAD_LENGTH)
         np.save(self.folder / "x.npy", x[..., :2])
         self.assert_refused(["run", *words, "--input=x.npy", "-o", "y.npz"], "n=2, but the model needs at least 3")
 
