@@ -5,12 +5,11 @@
 #include <string.h>
 
 #include "codegen/emit/jit.h"
+#include "codegen/targets/cache.h"
 #include "codegen/targets/multiply_add.h"
 #include "codegen/targets/variants.h"
 #include "driver/offload_glue.h"
 #include "ir/length.h"
-
-enum { CACHE_LINE = 64 };
 
 static int argument_room(const Build *build) {
     return build->graph->input_count + build->graph->output_count + 2 + MOST_LENGTHS;

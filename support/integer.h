@@ -33,6 +33,13 @@ static inline bool is_power_of_two(int64_t count) {
     return (count & (count - 1)) == 0;
 }
 
+/* The least that is `count` or more. */
+static inline int64_t power_of_two_from(int64_t count) {
+    int64_t power = 1;
+    while (power < count) power *= 2;
+    return power;
+}
+
 /* The largest that is at most `limit`, or 1. It takes time in proportion to the limit. */
 static inline int64_t largest_divisor(int64_t value, int64_t limit) {
     int64_t divisor = maximum(limit, 1);

@@ -84,12 +84,6 @@ static int64_t greatest_offset(Runs runs, Lanes lanes, int64_t limit) {
     return greatest;
 }
 
-static int power_of_two_from(int64_t count) {
-    int power = 1;
-    while (power < count) power *= 2;
-    return power;
-}
-
 /* Loads the fewest pieces of adjacent elements that hold all the lanes, and picks those out. A piece is filled up to a
  * power of two, which needs no mask, where that takes it no further than the lanes reach. */
 static Value load_by_shuffles(Emitter *emitter, Value pointer, Dtype dtype, Runs runs, Lanes lanes) {

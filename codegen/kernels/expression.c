@@ -49,12 +49,12 @@ const Term *term_number(Context *context, Dtype dtype, Scalar number) {
     return term_create(context, (Term){.kind = TERM_NUMBER, .dtype = dtype, .number = number});
 }
 
-static const Term *with_integer(Context *context, ScalarOp op, const Term *term, int64_t integer) {
-    return term_binary(context, op, term, term_number(context, DTYPE_INT32, (Scalar){.integer = integer}));
+const Term *term_with_integer(Context *context, ScalarOp op, const Term *x, int64_t value) {
+    return term_binary(context, op, x, term_number(context, x->dtype, (Scalar){.integer = value}));
 }
 
 static const Term *add_multiple(Context *context, const Term *sum, const Term *term, int64_t factor) {
-    if (factor != 1) term = with_integer(context, SCALAR_MULTIPLY, term, factor);
+    if (factor != 1) term = term_with_integer(context, SCALAR_MULTIPLY, term, factor);
     return sum->kind == TERM_NUMBER && !sum->number.integer ? term : term_binary(context, SCALAR_ADD, term, sum);
 }
 
@@ -66,8 +66,8 @@ const Term *term_extent(Context *context, const Extent *extent) {
         const Term *term = term_load(context, &(Access){&lengths_buffer, place});
         if (share.factor) sum = add_multiple(context, sum, term, share.factor);
         if (!share.quotients) continue;
-        term =
-            with_integer(context, SCALAR_DIVIDE, with_integer(context, SCALAR_ADD, term, share.offset), share.divisor);
+        term = term_with_integer(context, SCALAR_DIVIDE, term_with_integer(context, SCALAR_ADD, term, share.offset),
+                                 share.divisor);
         sum = add_multiple(context, sum, term, share.quotients);
     }
     return sum;
@@ -285,6 +285,10 @@ Access access_dense(const Buffer *buffer, const Type *type) {
     Access access = {buffer};
     strides_dense(type, access.strides);
     return access;
+}
+
+Access access_new_room(Context *context, Dtype dtype, const Type *space, const Node *node) {
+    return access_dense(buffer_create(context, BUFFER_WORKSPACE, dtype, type_elements(space), node), space);
 }
 
 int64_t access_elements(const Access *access, const Type *space) {

@@ -69,6 +69,7 @@ typedef struct {
 
 /* Reaches a tensor that lies in `buffer` in row-major order, without gaps. */
 Access access_dense(const Buffer *buffer, const Type *type);
+Access access_new_room(Context *context, Dtype dtype, const Type *space, const Node *node); /* in the workspace */
 
 /* How many points the space has, less those that differ only along axes where the access stands still. */
 int64_t access_elements(const Access *access, const Type *space);
@@ -123,6 +124,7 @@ const Term *term_number(Context *context, Dtype dtype, Scalar number);
 const Term *term_extent(Context *context, const Extent *extent); /* its value, as an int32 */
 const Term *term_constant(Context *context, const Primitive *constant);
 const Term *term_binary(Context *context, ScalarOp op, const Term *a, const Term *b);
+const Term *term_with_integer(Context *context, ScalarOp op, const Term *x, int64_t value); /* of x's type */
 const Term *term_convert(Context *context, const Term *value,
                          Dtype dtype); /* adds nothing if it has that type already */
 const Term *term_store(Context *context, const Access *access, const Term *value);

@@ -228,9 +228,7 @@ static void take_source(Context *context, Stretch *stretch, const ScheduledKerne
     if (layer->schedule.method == METHOD_OFFLOAD || !is_matrix_product(&product) || term_is_plain_load(value) ||
         value->dtype != DTYPE_FLOAT32 || term_blocks(kernel_weights_load(&product)))
         return;
-    const Buffer *buffer =
-        buffer_create(context, BUFFER_WORKSPACE, DTYPE_FLOAT32, type_elements(&source->space), product.node);
-    Access room = access_dense(buffer, &source->space);
+    Access room = access_new_room(context, DTYPE_FLOAT32, &source->space, product.node);
     Kernel map = {KERNEL_MAP, product.node,
                   expression_create(context, term_store(context, &room, value), &source->space)};
     merge_kernel_axes(context, &map);

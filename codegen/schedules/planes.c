@@ -16,10 +16,6 @@ static bool is_in_planes(const Kernel *kernel, const Term *term) {
     return term->access.buffer && !term_is_constant_load(term) && term->access.strides[axis] > 1;
 }
 
-static Access new_room(Context *context, const Kernel *kernel, Dtype dtype, const Type *space) {
-    return access_dense(buffer_create(context, BUFFER_WORKSPACE, dtype, type_elements(space), kernel->node), space);
-}
-
 /* Gives the map that makes this store, if it would move patches. Like the layer, it takes the positions in order. */
 static bool find_transpose(const Scheduler *scheduler, const ScheduledKernel *layer, const Term *store,
                            const Type *space, ScheduledKernel *map) {
@@ -39,7 +35,7 @@ static void transpose_source(Scheduler *scheduler, ScheduledKernel *layer) {
     for (const Term *term = source->terms; term <= value; term++) has_planes |= is_in_planes(&layer->kernel, term);
     if (!has_planes || kernel_channels(&layer->kernel) <= FEW_PLANES || value->dtype != DTYPE_FLOAT32) return;
     Dtype dtype = term_is_plain_load(value) ? value->access.buffer->dtype : DTYPE_FLOAT32;
-    Access room = new_room(context, &layer->kernel, dtype, &source->space);
+    Access room = access_new_room(context, dtype, &source->space, layer->kernel.node);
     ScheduledKernel map;
     if (!find_transpose(scheduler, layer, term_store(context, &room, value), &source->space, &map)) return;
     scheduler_append(scheduler, map);
@@ -52,7 +48,7 @@ static bool transpose_result(const Scheduler *scheduler, ScheduledKernel *layer,
     Expression *result = &layer->kernel.result;
     const Term *store = expression_root(result);
     if (!is_in_planes(&layer->kernel, store) || layer->kernel.overwrites) return false;
-    Access room = new_room(context, &layer->kernel, store->access.buffer->dtype, &result->space);
+    Access room = access_new_room(context, store->access.buffer->dtype, &result->space, layer->kernel.node);
     const Term *copy = term_store(context, &store->access, term_load(context, &room));
     if (!find_transpose(scheduler, layer, copy, &result->space, map)) return false;
     *result = expression_create(context, term_store(context, &room, store->operands[0]), &result->space);

@@ -80,10 +80,6 @@ static const Term *new_constant(const Rescaling *rescaling, Dtype dtype, const i
     return term_convert(context, term_constant(context, constant), wide);
 }
 
-static const Term *with_integer(Context *context, ScalarOp op, const Term *x, int64_t value) {
-    return term_binary(context, op, x, term_number(context, x->dtype, (Scalar){.integer = value}));
-}
-
 static bool is_clamped_at(const Expression *expression, const Term *term, int64_t floor) {
     const Term *reader = expression_only_reader(expression, term);
     if (applies_number(reader, SCALAR_MINIMUM)) reader = expression_only_reader(expression, reader);
@@ -122,7 +118,8 @@ static bool counts_are_from(const Rescaling *rescaling, int64_t least) {
 static const Term *with_ties_away(const Rescaling *rescaling, const Term *product) {
     Context *context = rescaling->context;
     if (rescaling->negatives_are_alike) return product;
-    return term_binary(context, SCALAR_ADD, product, with_integer(context, SCALAR_SHIFT_RIGHT, product, SIGN_POSITION));
+    return term_binary(context, SCALAR_ADD, product,
+                       term_with_integer(context, SCALAR_SHIFT_RIGHT, product, SIGN_POSITION));
 }
 
 /* Arm's vectors have multiply_high as one instruction, and a shift that rounds as another. */
@@ -134,7 +131,7 @@ static const Term *for_vectors(const Rescaling *rescaling) {
     const Term *counts = new_constant(rescaling, DTYPE_INT8, rescaling->counts);
     const Term *shifted =
         term_binary(context, SCALAR_NEAREST_SHIFT, with_ties_away(rescaling, rescaling->product), counts);
-    return with_integer(context, SCALAR_ADD, shifted, rescaling->zero_point);
+    return term_with_integer(context, SCALAR_ADD, shifted, rescaling->zero_point);
 }
 
 /* A multiplier stands for a fraction from a half to one, so to multiply by it is to add a negative fraction of x to x.
@@ -166,15 +163,15 @@ static const Term *for_scalars(const Rescaling *rescaling) {
     if (!product) return NULL;
     if (!halves_last) {
         const Term *counts = new_constant(rescaling, DTYPE_INT32, rescaling->counts);
-        return with_integer(context, SCALAR_ADD, term_binary(context, SCALAR_ROUNDING_SHIFT, product, counts),
-                            rescaling->zero_point);
+        return term_with_integer(context, SCALAR_ADD, term_binary(context, SCALAR_ROUNDING_SHIFT, product, counts),
+                                 rescaling->zero_point);
     }
     for (int64_t i = 0; i < type_elements(&rescaling->shape); i++)
         rescaling->counts[i] = rescaling->multipliers[i] ? rescaling->counts[i] - 1 : SIGN_POSITION;
     const Term *counts = new_constant(rescaling, DTYPE_UINT8, rescaling->counts);
     const Term *doubled = term_binary(context, SCALAR_SHORT_SHIFT, with_ties_away(rescaling, product), counts);
-    doubled = with_integer(context, SCALAR_ADD, doubled, 2 * rescaling->zero_point + 1);
-    return with_integer(context, SCALAR_SHIFT_RIGHT, doubled, 1);
+    doubled = term_with_integer(context, SCALAR_ADD, doubled, 2 * rescaling->zero_point + 1);
+    return term_with_integer(context, SCALAR_SHIFT_RIGHT, doubled, 1);
 }
 
 /* Layers with 16-bit activations rescale in 64 bits, as ((int64(x) + bias) * multiplier + half) >> count. This finds

@@ -7,6 +7,8 @@
 
 #include <math.h>
 
+#include "support/integer.h"
+
 enum {
     LONGEST_UNSPLIT = 64,
     LARGEST_RADIX = 32,
@@ -105,8 +107,7 @@ static Primitive *transform_in_two(Builder *builder, Primitive *x, int direction
 /* Bluestein's method, for a length without small factors. Since 2 i k = i^2 + k^2 - (k - i)^2, the transform is a
  * convolution between two multiplications by a chirp, and a convolution can be padded to a power of two. */
 static Primitive *transform_by_chirp(Builder *builder, Primitive *x, int direction, int64_t bins) {
-    int64_t length = x->type.shape[LENGTH], padded = 1;
-    while (padded < 2 * length) padded *= 2;
+    int64_t length = x->type.shape[LENGTH], padded = power_of_two_from(2 * length);
     float *chirp = NEW_ARRAY(builder->context, float, 2 * length),
           *filter = NEW_ARRAY(builder->context, float, 2 * padded);
     for (int64_t i = 0; i < length; i++) {
